@@ -1,0 +1,197 @@
+// Non-owning views of batches of Gaussians. Include gausskl.hpp instead.
+#pragma once
+
+#include <gausskl/arrays.hpp>
+
+namespace gausskl {
+
+enum class Shape : std::uint8_t { diagonal, full };
+
+/// An array together with the form in which it describes the spread.
+template <class T, Shape kShape>
+struct Spread {
+  gausskl_array raw;
+  std::int32_t form;
+};
+
+namespace detail {
+
+template <std::int32_t kForm>
+struct Form {
+  template <Input A>
+  constexpr auto operator()(A&& array) const noexcept {
+    constexpr Shape shape = kForm >= GAUSSKL_COVARIANCE ? Shape::full : Shape::diagonal;
+    return Spread<Computed<Stored<A>>, shape>{view(array).raw, kForm};
+  }
+};
+
+}  // namespace detail
+
+inline constexpr detail::Form<GAUSSKL_VARIANCE> variance;
+inline constexpr detail::Form<GAUSSKL_STDDEV> stddev;
+inline constexpr detail::Form<GAUSSKL_LOG_VARIANCE> log_variance;
+inline constexpr detail::Form<GAUSSKL_LOG_STDDEV> log_stddev;
+inline constexpr detail::Form<GAUSSKL_PRECISION> precision;
+inline constexpr detail::Form<GAUSSKL_SOFTPLUS_STDDEV> softplus_stddev;
+inline constexpr detail::Form<GAUSSKL_COVARIANCE> covariance;
+inline constexpr detail::Form<GAUSSKL_PRECISION_MATRIX> precision_matrix;
+/// Lower L, with covariance L·Lᵀ.
+inline constexpr detail::Form<GAUSSKL_CHOLESKY> cholesky;
+/// Upper U, with covariance Uᵀ·U: SciPy's default, and Eigen's column-major L.
+inline constexpr detail::Form<GAUSSKL_UPPER_CHOLESKY> upper_cholesky;
+
+/// A batch of Gaussians computed in T. A misuse is reported by the call that the batch goes to.
+template <class T, Shape kShape>
+class Batch {
+ public:
+  using value_type = T;
+  static constexpr Shape shape = kShape;
+
+  constexpr explicit Batch(const gausskl_batch& raw) noexcept : raw_(raw) {}
+
+  [[nodiscard]] constexpr std::size_t dim() const noexcept { return raw_.dim; }
+
+  [[nodiscard]] constexpr std::size_t count() const noexcept {
+    return broadcasts(raw_.mean) ? rows_in(raw_.spread, spread_length())
+                                 : rows_in(raw_.mean, dim());
+  }
+
+  /// The Gaussians at `indices`, a container of 32-bit or 64-bit integers.
+  template <detail::Lasting I>
+    requires std::integral<detail::Element<I>> && (detail::type_of<detail::Element<I>> != 0)
+  [[nodiscard]] constexpr Batch gather(I&& indices) const noexcept {
+    const bool nested = raw_.mean.index_type != 0 || raw_.spread.index_type != 0;
+    return narrowed(nested ? GAUSSKL_NESTED_GATHER : GAUSSKL_OK,
+                    [&](gausskl_array& array, std::size_t /*length*/) {
+                      array.index_type = detail::type_of<detail::Element<I>>;
+                      array.indices = std::data(indices);
+                      array.index_count = static_cast<std::size_t>(std::size(indices));
+                    });
+  }
+
+  /// The Gaussians from `begin` up to, but not including, `end`.
+  [[nodiscard]] Batch slice(std::size_t begin, std::size_t end) const noexcept {
+    return narrowed(begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
+                    [=](gausskl_array& array, std::size_t length) {
+                      slice_rows(array, length, begin, end);
+                    });
+  }
+
+  [[nodiscard]] constexpr const gausskl_batch& raw() const noexcept { return raw_; }
+  [[nodiscard]] constexpr std::int32_t error() const noexcept { return error_; }
+
+ private:
+  [[nodiscard]] constexpr std::size_t spread_length() const noexcept {
+    return raw_.form >= GAUSSKL_COVARIANCE ? dim() * dim() : dim();
+  }
+
+  static constexpr bool broadcasts(const gausskl_array& array) noexcept {
+    return array.layout >= GAUSSKL_SHARED && array.index_type == 0;
+  }
+
+  static constexpr std::size_t rows_in(const gausskl_array& array, std::size_t length) noexcept {
+    if (array.index_type != 0) return array.index_count;
+    if (array.layout == GAUSSKL_PACKED) return length == 0 ? 0 : array.count / length;
+    return array.layout == GAUSSKL_ROWS ? array.count : 1;
+  }
+
+  static constexpr std::size_t bytes_of(std::int32_t type) noexcept {
+    if (type == GAUSSKL_FLOAT16 || type == GAUSSKL_BFLOAT16) return 2;
+    return type == GAUSSKL_FLOAT64 || type == GAUSSKL_INT64 || type == GAUSSKL_UINT64 ? 8 : 4;
+  }
+
+  static void advance(const void*& pointer, std::size_t distance) noexcept {
+    if (pointer == nullptr) return;
+    pointer = static_cast<const char*>(pointer) + static_cast<std::ptrdiff_t>(distance);
+  }
+
+  static void slice_rows(gausskl_array& array, std::size_t length, std::size_t begin,
+                         std::size_t end) noexcept {
+    if (array.index_type != 0) {
+      advance(array.indices, begin * bytes_of(array.index_type));
+      array.index_count = end - begin;
+    } else if (begin == end) {
+      array.layout = GAUSSKL_ROWS;
+      array.count = 0;
+    } else if (array.layout == GAUSSKL_ROWS) {
+      advance(array.data, begin * static_cast<std::size_t>(array.stride));
+      array.count = end - begin;
+    } else if (array.layout == GAUSSKL_PACKED) {
+      advance(array.data, begin * length * bytes_of(array.type));
+      array.count = (end - begin) * length;
+    }
+  }
+
+  // Narrowing would hide sizes that disagree, so they are noted first.
+  [[nodiscard]] constexpr std::int32_t size_error() const noexcept {
+    const auto partial = [](const gausskl_array& array, std::size_t length) {
+      return array.layout == GAUSSKL_PACKED && length != 0 && array.count % length != 0;
+    };
+    if (partial(raw_.mean, dim()) || partial(raw_.spread, spread_length())) {
+      return GAUSSKL_PARTIAL_ROW;
+    }
+    const bool agree = broadcasts(raw_.spread) || rows_in(raw_.spread, spread_length()) == count();
+    return agree ? GAUSSKL_OK : GAUSSKL_COUNT_MISMATCH;
+  }
+
+  template <class Narrow>
+  [[nodiscard]] constexpr Batch narrowed(std::int32_t misuse, Narrow narrow) const noexcept {
+    Batch result = *this;
+    if (result.error_ == GAUSSKL_OK) result.error_ = size_error();
+    if (result.error_ == GAUSSKL_OK) result.error_ = misuse;
+    if (result.error_ != GAUSSKL_OK) return result;
+    if (!broadcasts(raw_.mean) || broadcasts(raw_.spread)) narrow(result.raw_.mean, dim());
+    if (!broadcasts(raw_.spread)) narrow(result.raw_.spread, spread_length());
+    return result;
+  }
+
+  gausskl_batch raw_;
+  std::int32_t error_ = GAUSSKL_OK;
+};
+
+/// Gaussians with independent dimensions. Univariate is `dim` 1.
+template <class T, detail::Input M>
+  requires std::same_as<detail::Computed<detail::Stored<M>>, T>
+constexpr auto diagonal(std::size_t dim, M&& mean, Spread<T, Shape::diagonal> spread) noexcept {
+  return Batch<T, Shape::diagonal>(
+      {sizeof(gausskl_batch), 0, spread.form, dim, detail::view(mean).raw, spread.raw});
+}
+
+/// Gaussians whose spread is a row-major dim × dim matrix each.
+template <class T, detail::Input M>
+  requires std::same_as<detail::Computed<detail::Stored<M>>, T>
+constexpr auto full(std::size_t dim, M&& mean, Spread<T, Shape::full> spread) noexcept {
+  return Batch<T, Shape::full>(
+      {sizeof(gausskl_batch), 0, spread.form, dim, detail::view(mean).raw, spread.raw});
+}
+
+/// N(0, I), of the other operand's dim and type.
+struct StandardNormal {
+  using value_type = void;
+  static constexpr Shape shape = Shape::diagonal;
+
+  static constexpr std::size_t count() noexcept { return 1; }
+  static constexpr std::int32_t error() noexcept { return GAUSSKL_OK; }
+  static constexpr const gausskl_batch& raw() noexcept { return kRaw; }
+
+ private:
+  static constexpr gausskl_batch kRaw{sizeof(gausskl_batch), 0, GAUSSKL_STANDARD_NORMAL, 0, {}, {}};
+};
+inline constexpr StandardNormal standard_normal;
+
+namespace detail {
+
+template <class P, class Q>
+using Value =
+    std::conditional_t<std::is_void_v<typename P::value_type>, typename Q::value_type,
+                       typename P::value_type>;
+
+/// Two operands that are computed in one type.
+template <class P, class Q>
+concept Pair = std::floating_point<Value<P, Q>> && std::same_as<Value<P, Q>, Value<Q, P>>;
+
+template <class P, class Q>
+concept DiagonalPair = Pair<P, Q> && P::shape == Shape::diagonal && Q::shape == Shape::diagonal;
+
+}  // namespace detail
+}  // namespace gausskl

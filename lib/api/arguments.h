@@ -1,0 +1,189 @@
+// Checks the caller's structs and resolves broadcasting. Nothing past this layer checks again.
+// It is inline because it is a large share of a one-pair call.
+#pragma once
+
+#include <gausskl/gausskl.h>
+
+#include <algorithm>
+
+#include "core/batch.h"
+#include "core/report.h"
+
+namespace gausskl::impl {
+
+inline constexpr size_t kMaxFullDim = 4096;
+// No array can span more than the address space of a process.
+inline constexpr size_t kMaxBytes = size_t{1} << 47;
+
+// Whether a·b is at most kMaxBytes.
+inline bool fits(size_t a, size_t b) {
+  size_t product = 0;
+  return !__builtin_mul_overflow(a, b, &product) && product <= kMaxBytes;
+}
+
+inline size_t magnitude(ptrdiff_t stride) {
+  return stride < 0 ? 0 - static_cast<size_t>(stride) : static_cast<size_t>(stride);
+}
+
+inline bool extent_fits(size_t rows, size_t row_bytes, ptrdiff_t stride) {
+  return fits(rows, row_bytes) && (rows == 0 || fits(rows - 1, magnitude(stride)));
+}
+
+// A struct from a later version is accepted if the fields that this one lacks are zero.
+bool unknown_fields_are_zero(const void* fields, size_t known, size_t size);
+
+template <class Struct>
+bool is_well_formed(const Struct& given) {
+  if (given.size < sizeof(Struct) || given.flags != 0) return false;
+  return given.size == sizeof(Struct) || unknown_fields_are_zero(&given, sizeof(Struct), given.size);
+}
+
+// Checks `array`'s indices against `rows` and attaches them to `out`.
+int32_t resolve_indices(const gausskl_array& array, size_t rows, size_t row_bytes, Rows& out);
+
+inline constexpr size_t kAnyCount = SIZE_MAX;
+
+// `count` gets the number of rows, or kAnyCount for a broadcast array.
+[[gnu::always_inline]] inline int32_t resolve_rows(const gausskl_array& array, size_t length,
+                                                   Rows& out, size_t& count) {
+  if (array.type < GAUSSKL_FLOAT32 || array.type > GAUSSKL_BFLOAT16) return GAUSSKL_BAD_ENUM;
+  const size_t row_bytes = length * bytes_of(array.type);
+  out = {.data = static_cast<const std::byte*>(array.data), .type = array.type};
+  size_t rows = 1;
+  if (array.layout == GAUSSKL_PACKED) [[likely]] {
+    if (array.count != length) {
+      rows = array.count / length;
+      if (rows * length != array.count) return GAUSSKL_PARTIAL_ROW;
+      if (!fits(rows, row_bytes)) return GAUSSKL_TOO_LARGE;
+    }
+    out.stride = static_cast<ptrdiff_t>(row_bytes);
+  } else if (array.layout == GAUSSKL_ROWS) {
+    rows = array.count;
+    if (!extent_fits(rows, row_bytes, array.stride)) return GAUSSKL_TOO_LARGE;
+    out.stride = rows > 1 ? array.stride : static_cast<ptrdiff_t>(row_bytes);
+  } else if (array.layout == GAUSSKL_SHARED) {
+    if (array.count != length) return GAUSSKL_PARTIAL_ROW;
+  } else if (array.layout == GAUSSKL_CONSTANT) {
+    out.data = nullptr;
+    out.constant =
+        array.type == GAUSSKL_FLOAT64 ? array.constant : static_cast<float>(array.constant);
+  } else {
+    return GAUSSKL_BAD_ENUM;
+  }
+  if (array.data == nullptr && rows != 0 && array.layout != GAUSSKL_CONSTANT) {
+    return GAUSSKL_NULL_POINTER;
+  }
+  if (array.index_type != 0) [[unlikely]] {
+    count = array.index_count;
+    return resolve_indices(array, rows, row_bytes, out);
+  }
+  count = array.layout >= GAUSSKL_SHARED ? kAnyCount : rows;
+  return array.indices == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
+}
+
+// The standard normal is left with only `is_standard` set, for complete_standard.
+[[gnu::always_inline]] inline int32_t resolve_batch(const gausskl_batch* given, Batch& out) {
+  if (given == nullptr) return GAUSSKL_NULL_POINTER;
+  if (!is_well_formed(*given)) return GAUSSKL_BAD_STRUCT;
+  if (given->form < GAUSSKL_VARIANCE || given->form > GAUSSKL_UPPER_CHOLESKY) {
+    return GAUSSKL_BAD_ENUM;
+  }
+  out.form = given->form;
+  out.is_standard = given->form == GAUSSKL_STANDARD_NORMAL;
+  if (out.is_standard) return GAUSSKL_OK;
+  out.dim = given->dim;
+  if (out.dim == 0 || (out.is_full() && out.dim > kMaxFullDim)) return GAUSSKL_BAD_DIM;
+  if (out.dim > kMaxBytes / sizeof(double)) return GAUSSKL_TOO_LARGE;
+
+  size_t means = 0;
+  size_t spreads = 0;
+  if (const int32_t code = resolve_rows(given->mean, out.dim, out.mean, means)) return code;
+  if (const int32_t code = resolve_rows(given->spread, out.spread_length(), out.spread, spreads)) {
+    return code;
+  }
+  if ((out.mean.type == GAUSSKL_FLOAT64) != (out.spread.type == GAUSSKL_FLOAT64)) {
+    return GAUSSKL_TYPE_MISMATCH;
+  }
+  if (means != spreads && means != kAnyCount && spreads != kAnyCount) return GAUSSKL_COUNT_MISMATCH;
+  out.count = std::min(means, spreads) == kAnyCount ? 1 : std::min(means, spreads);
+  return GAUSSKL_OK;
+}
+
+// Spells N(0, I) in the other side's form, so that the same-form kernels and bounds apply.
+inline void complete_standard(const Batch& other, Batch& out) {
+  const bool exact = other.form < GAUSSKL_SOFTPLUS_STDDEV;
+  out.form = exact ? other.form : GAUSSKL_VARIANCE;
+  out.mean = {.constant = 0, .type = other.computed_type()};
+  out.spread = {.constant = is_logarithmic(out.form) ? 0.0 : 1.0, .type = other.computed_type()};
+  out.dim = other.dim;
+  out.count = 1;
+}
+
+inline Fault check_compatible(Batch& p, Batch& q) {
+  if (p.is_standard && q.is_standard) return {GAUSSKL_BAD_DIM};
+  if (p.is_standard) complete_standard(q, p);
+  if (q.is_standard) complete_standard(p, q);
+  if (p.dim != q.dim) return {GAUSSKL_DIM_MISMATCH};
+  if (p.computed_type() != q.computed_type()) return {GAUSSKL_TYPE_MISMATCH};
+  return {};
+}
+
+[[gnu::always_inline]] inline Fault resolve_operands(const gausskl_batch* given_p,
+                                                     const gausskl_batch* given_q, Batch& p,
+                                                     Batch& q) {
+  if (const int32_t code = resolve_batch(given_p, p)) return {code, GAUSSKL_P};
+  if (const int32_t code = resolve_batch(given_q, q)) return {code, GAUSSKL_Q};
+  return check_compatible(p, q);
+}
+
+[[gnu::always_inline]] inline Fault resolve_pairs(const gausskl_batch* p, const gausskl_batch* q,
+                                                  Pairs& out) {
+  if (const Fault fault = resolve_operands(p, q, out.p, out.q)) return fault;
+  out.count = out.p.count == 1 ? out.q.count : out.p.count;
+  if (out.p.count != out.q.count) {
+    if (out.p.count != 1 && out.q.count != 1) return {GAUSSKL_COUNT_MISMATCH};
+    (out.p.count == 1 ? out.p : out.q).fix_at(0);
+  }
+  return {};
+}
+
+inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t rows, size_t length,
+                              Sink& out) {
+  if (given == nullptr) return GAUSSKL_NULL_POINTER;
+  if (given->type != type) return GAUSSKL_TYPE_MISMATCH;
+  if (!fits(length, bytes_of(type))) return GAUSSKL_TOO_LARGE;
+  const size_t row_bytes = length * bytes_of(type);
+  out = {static_cast<std::byte*>(given->data), static_cast<ptrdiff_t>(row_bytes)};
+  if (!fits(rows, row_bytes)) return GAUSSKL_TOO_LARGE;
+  if (given->layout == GAUSSKL_PACKED) {
+    if (given->count != rows * length) return GAUSSKL_OUTPUT_SIZE;
+  } else if (given->layout == GAUSSKL_ROWS) {
+    if (given->count != rows) return GAUSSKL_OUTPUT_SIZE;
+    if (rows > 1) out.stride = given->stride;
+    if (magnitude(out.stride) < row_bytes) return GAUSSKL_OUTPUT_SIZE;
+    if (!extent_fits(rows, row_bytes, out.stride)) return GAUSSKL_TOO_LARGE;
+  } else {
+    return GAUSSKL_BAD_ENUM;
+  }
+  return out.data == nullptr && rows * length != 0 ? GAUSSKL_NULL_POINTER : GAUSSKL_OK;
+}
+
+// Replaces a null pointer with the defaults.
+inline int32_t resolve_options(const gausskl_options*& options) {
+  static constexpr gausskl_options kDefaults{};
+  if (options == nullptr) {
+    options = &kDefaults;
+    return GAUSSKL_OK;
+  }
+  if (!is_well_formed(*options)) return GAUSSKL_BAD_STRUCT;
+  const bool idle = options->executor.parallel_for != nullptr && options->executor.concurrency < 1;
+  return options->threads < 0 || idle ? GAUSSKL_BAD_THREADS : GAUSSKL_OK;
+}
+
+// Calls body(T{}) with the type in which a batch is computed.
+template <class Body>
+auto with_computed_type(const Batch& batch, Body body) {
+  return batch.computed_type() == GAUSSKL_FLOAT64 ? body(double{}) : body(float{});
+}
+
+}  // namespace gausskl::impl

@@ -1,0 +1,146 @@
+// The hot loop: turns streams of means and spreads into terms.
+#if defined(GAUSSKL_DIAGONAL_TERM_LOOPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIAGONAL_TERM_LOOPS_INL_H
+#undef GAUSSKL_DIAGONAL_TERM_LOOPS_INL_H
+#else
+#define GAUSSKL_DIAGONAL_TERM_LOOPS_INL_H
+#endif
+
+#include <array>
+
+#include "diagonal/forms-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+enum Stream : uint8_t { kMeanP, kSpreadP, kMeanQ, kSpreadQ, kWeightQ, kStreamCount };
+
+struct Streams {
+  std::array<const std::byte*, kStreamCount> at;
+  std::array<ptrdiff_t, kStreamCount> stride;
+};
+
+// Every mode but kSymmetric gives the same bits for the same pair.
+enum class Mode : uint8_t {
+  kPlain,
+  kSymmetric,
+  kStandard,  // q is the standard normal and is not read
+  kWeighted,  // q's weights were computed beforehand, which pays for logarithmic forms
+  kHoisted,   // both parts were: kSpreadP holds the spread part and kWeightQ the weight
+};
+
+// Far enough to cover the latency of main memory at the loop's own pace.
+inline constexpr size_t kPrefetchBytes = 1024;
+
+template <class Form, Mode kMode, class V, class Load>
+HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
+  if constexpr (kMode == Mode::kStandard) {
+    const V gap = Form::gap(input(kSpreadP), splat<V>(Form::kUnit), doubt);
+    return term_of<V>({gap, splat<V>(0.5)}, input(kMeanP), splat<V>(0));
+  } else {
+    const V p = input(kSpreadP);
+    TermParts<V> parts;
+    if constexpr (kMode == Mode::kHoisted) {
+      parts = {p, input(kWeightQ)};
+    } else if constexpr (kMode == Mode::kWeighted) {
+      parts = {Form::gap(p, input(kSpreadQ), doubt), input(kWeightQ)};
+    } else if constexpr (kMode == Mode::kSymmetric) {
+      parts = Form::symmetric(p, input(kSpreadQ), doubt);
+    } else {
+      const V q = input(kSpreadQ);
+      parts = {Form::gap(p, q, doubt), Form::weight(q, doubt)};
+    }
+    return term_of(parts, input(kMeanP), input(kMeanQ));
+  }
+}
+
+// Writes rows × length terms, packed, from streams stored as S. `length` is at least one vector.
+// `doubted` gets a vector with NaN in each lane where any term was doubted, and 0 in the others.
+template <class T, class S, class Form, Mode kMode>
+HWY_NOINLINE void term_loop(const Streams& streams, size_t rows, size_t length, T* HWY_RESTRICT out,
+                            T* HWY_RESTRICT doubted) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  constexpr size_t N = kLanes<T>;
+  auto at = streams.at;
+  auto doubt = splat<Bits<V>>(0);
+  const auto step = [&](size_t i, bool fetch) GAUSSKL_INLINE {
+    const auto input = [&](Stream stream) GAUSSKL_INLINE {
+      const std::byte* from = at[stream] + i * sizeof(S);
+      if (fetch) prefetch(from, kPrefetchBytes);
+      return load<S>(d, from);
+    };
+    const V term = term_from<Form, kMode, V>(input, doubt);
+    check_finite(term, doubt);
+    hn::StoreU(term, d, out + i);
+  };
+  for (;; out += length) {
+    size_t i = 0;
+    for (; i + N <= length; i += N) step(i, true);
+    if (i < length) step(length - N, false);
+    if (--rows == 0) break;
+    for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] += streams.stride[stream];
+  }
+  hn::StoreU(nan_where_doubted(hn::Zero(d), doubt, Form::kDoubt), d, doubted);
+}
+
+template <class T>
+using TermLoop = void (*)(const Streams&, size_t, size_t, T*, T*);
+
+// Half-precision `storage` is available in the modes that hoist nothing.
+template <class T>
+HWY_INLINE TermLoop<T> choose_term_loop(int32_t form, Mode mode, int32_t storage) {
+  if (mode == Mode::kHoisted) return term_loop<T, T, Variance<Vec<T>>, Mode::kHoisted>;
+  return with_paired_form<Vec<T>>(form, [&]<class Form>(Form) GAUSSKL_INLINE -> TermLoop<T> {
+    if constexpr (Form::kUnit == 0) {
+      if (mode == Mode::kWeighted) return term_loop<T, T, Form, Mode::kWeighted>;
+    }
+    const auto stored_as = [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE -> TermLoop<T> {
+      if (mode == Mode::kStandard) return term_loop<T, S, Form, Mode::kStandard>;
+      return mode == Mode::kPlain ? term_loop<T, S, Form, Mode::kPlain>
+                                  : term_loop<T, S, Form, Mode::kSymmetric>;
+    };
+    if constexpr (std::is_same_v<T, double>) {
+      return stored_as(std::type_identity<double>());
+    } else {
+      return with_storage<T>(storage, stored_as);
+    }
+  });
+}
+
+// Computes q's weights for kWeighted. Doubted ones become NaN, so that the loop doubts their terms.
+template <class T>
+HWY_NOINLINE void hoist_weights(int32_t form, const T* q, size_t count, T* weights) {
+  using V = Vec<T>;
+  with_paired_form<V>(form, [&]<class Form>(Form) GAUSSKL_INLINE {
+    for (size_t i = 0; i < count; i += kLanes<T>) {
+      auto doubt = splat<Bits<V>>(0);
+      const V weight = Form::weight(hn::Load(Tag<T>(), q + i), doubt);
+      hn::Store(nan_where_doubted(weight, doubt, Form::kDoubt), Tag<T>(), weights + i);
+    }
+  });
+}
+
+// Replaces p's spreads with the spread parts and q's with the weights, for kHoisted.
+template <class T>
+HWY_NOINLINE void hoist_parts(int32_t form, bool symmetric, T* p, T* q, size_t count) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  with_paired_form<V>(form, [&]<class Form>(Form) GAUSSKL_INLINE {
+    for (size_t i = 0; i < count; i += kLanes<T>) {
+      auto doubt = splat<Bits<V>>(0);
+      const V a = hn::Load(d, p + i);
+      const V b = hn::Load(d, q + i);
+      const TermParts<V> parts = symmetric
+                                     ? Form::symmetric(a, b, doubt)
+                                     : TermParts<V>{Form::gap(a, b, doubt), Form::weight(b, doubt)};
+      hn::Store(nan_where_doubted(parts.spread, doubt, Form::kDoubt), d, p + i);
+      hn::Store(parts.weight, d, q + i);
+    }
+  });
+}
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,221 @@
+// Computes the terms of any two diagonal batches, one small tile at a time.
+//
+// Arrays that the hot loop can read in place are not copied. The others (gathered, constant, of mixed
+// forms or types, or with short rows far apart) are staged through tiles on the stack.
+#if defined(GAUSSKL_DIAGONAL_TERM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
+#undef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
+#else
+#define GAUSSKL_DIAGONAL_TERM_TILES_INL_H
+#endif
+
+#include "diagonal/careful.h"
+#include "diagonal/kernels.h"
+#include "diagonal/term_loops-inl.h"
+#include "math/row_sums-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+template <class T>
+class TermTiles {
+ public:
+  // Prepares for `rows` rows of `columns`, which fit in one tile.
+  HWY_INLINE TermTiles(const Pairs& pairs, size_t rows, Range columns)  // NOLINT(*-member-init)
+      : pairs_(pairs), columns_(columns) {
+    const size_t length = columns.size();
+    rows_per_tile_ = rows;
+    if (rows * length > kTileSize<T>) {
+      rows_per_tile_ = kTileSize<T> / length;
+      if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
+    }
+    const bool same_form = pairs.p.form == pairs.q.form && pairs.p.form != GAUSSKL_SOFTPLUS_STDDEV;
+    form_ = same_form ? pairs.p.form : GAUSSKL_VARIANCE;
+    mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
+    if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
+    streams_ = {};
+
+    // The usual case: packed arrays of one type and form.
+    int32_t storage = pairs.p.mean.type;
+    const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
+    bool in_place = same_form && rows * length >= N;
+    bool flat = true;
+    each_input([&](Stream, const Rows& input) GAUSSKL_INLINE {
+      in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
+      flat &= rows == 1 || input.stride == packed;
+    });
+    if (HWY_UNLIKELY(!in_place || !flat)) storage = plan_staging(rows, in_place);
+    loop_ = choose_term_loop<T>(form_, mode_, storage);
+    element_bytes_ = bytes_of(storage);
+  }
+
+  [[nodiscard]] size_t rows_per_tile() const { return rows_per_tile_; }
+  [[nodiscard]] T* terms() { return terms_; }
+
+  // Fills terms() for at most rows_per_tile() rows. Returns false if an element is invalid; its
+  // term is NaN.
+  HWY_INLINE bool compute(Range rows) {
+    each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
+      if (HWY_LIKELY(tile_of_[stream] == nullptr)) {
+        streams_.at[stream] = input.data + static_cast<ptrdiff_t>(rows.begin) * input.stride +
+                              columns_.begin * element_bytes_;
+      } else if (!input.is_fixed()) {
+        stage(stream, rows);
+      }
+    });
+    const size_t count = rows.size() * columns_.size();
+    alignas(kCacheLine) T doubted[N];
+    if (by_rows_) {
+      loop_(streams_, rows.size(), columns_.size(), terms_, doubted);
+    } else {
+      loop_(streams_, 1, std::max(count, N), terms_, doubted);
+    }
+    const Tag<T> d;
+    const auto suspects = hn::And(hn::IsNaN(hn::Load(d, doubted)), hn::FirstN(d, count));
+    return HWY_LIKELY(hn::AllFalse(d, suspects)) || repair(rows);
+  }
+
+  // The rows that the next tile should take: a last tile shorter than a vector starts early.
+  [[nodiscard]] HWY_INLINE Range next_tile(size_t row, size_t end) const {
+    size_t stop = std::min(end, row + rows_per_tile_);
+    if (stop < end && (end - stop) * columns_.size() < N) stop -= N;
+    return {row, stop};
+  }
+
+ private:
+  static constexpr size_t N = kLanes<T>;
+  static constexpr size_t kInputs = 4;
+
+  [[nodiscard]] HWY_INLINE const Batch& batch_of(Stream stream) const {
+    return stream <= kSpreadP ? pairs_.p : pairs_.q;
+  }
+  [[nodiscard]] HWY_INLINE const Rows& input_of(Stream stream) const {
+    return stream == kMeanP || stream == kMeanQ ? batch_of(stream).mean : batch_of(stream).spread;
+  }
+  [[nodiscard]] bool converts(Stream stream) const {
+    return (stream == kSpreadP || stream == kSpreadQ) && batch_of(stream).form != form_;
+  }
+
+  template <class Body>
+  HWY_INLINE void each_input(Body body) const {
+    body(kMeanP, pairs_.p.mean);
+    body(kSpreadP, pairs_.p.spread);
+    if (mode_ == Mode::kStandard) return;
+    body(kMeanQ, pairs_.q.mean);
+    body(kSpreadQ, pairs_.q.spread);
+  }
+
+  // Decides what to stage, and does the work that all rows share. Returns the loop's storage type.
+  HWY_NOINLINE int32_t plan_staging(size_t rows, bool in_place) {
+    const size_t length = columns_.size();
+    const bool shares_q = rows > 2 && pairs_.q.spread.is_fixed();
+    const bool hoists_parts = shares_q && pairs_.p.spread.is_fixed();
+    const bool hoists_weights =
+        hoists_parts || (shares_q && mode_ == Mode::kPlain && is_logarithmic(form_));
+    if (hoists_parts && mode_ == Mode::kStandard) mode_ = Mode::kPlain;
+    // Row by row, the loop repeats up to a vector of work at the end of each.
+    by_rows_ = length % N == 0 || length >= 6 * N;
+    const int32_t storage = in_place && by_rows_ && !hoists_weights ? pairs_.p.mean.type : kTypeOf<T>;
+    const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
+    const Range fixed_rows{0, by_rows_ ? 1 : rows_per_tile_};
+
+    size_t tiles_used = 0;
+    each_input([&](Stream stream, const Rows& input) HWY_ATTR {
+      const bool hoisted = stream == kSpreadQ ? hoists_weights : stream == kSpreadP && hoists_parts;
+      const bool readable = input.type == storage && input.indices == nullptr &&
+                            !input.is_constant() && rows * length >= N &&
+                            (by_rows_ || rows == 1 || input.stride == packed);
+      streams_.stride[stream] = input.stride;
+      if (readable && !hoisted && !converts(stream)) return;
+      tile_of_[stream] = staging_[tiles_used++];
+      streams_.at[stream] = reinterpret_cast<const std::byte*>(tile_of_[stream]);
+      streams_.stride[stream] = input.is_fixed() ? 0 : packed;
+      if (input.is_fixed()) stage(stream, fixed_rows);
+    });
+
+    const size_t fixed_count = fixed_rows.size() * length;
+    if (hoists_parts) {
+      hoist_parts(form_, pairs_.symmetric, tile_of_[kSpreadP], tile_of_[kSpreadQ], fixed_count);
+      streams_.at[kWeightQ] = streams_.at[kSpreadQ];
+      mode_ = Mode::kHoisted;
+    } else if (hoists_weights && tiles_used < kInputs) {
+      hoist_weights(form_, tile_of_[kSpreadQ], fixed_count, staging_[tiles_used]);
+      streams_.at[kWeightQ] = reinterpret_cast<const std::byte*>(staging_[tiles_used]);
+      mode_ = Mode::kWeighted;
+    }
+    return storage;
+  }
+
+  HWY_INLINE void stage(Stream stream, Range rows) {
+    stage_rows(input_of(stream), rows, columns_, tile_of_[stream]);
+    if (converts(stream)) {
+      to_variances(batch_of(stream).form, tile_of_[stream], rows.size() * columns_.size());
+    }
+  }
+
+  // Narrows down to the doubted terms, and gives each to the careful code.
+  HWY_NOINLINE bool repair(Range rows) {
+    const size_t length = columns_.size();
+    valid_ = true;
+    if (!by_rows_) {
+      repair_run(rows.begin, 0, {0, rows.size() * length});
+    } else {
+      for (size_t row = 0; row < rows.size(); ++row) repair_run(rows.begin, row, {0, length});
+    }
+    return valid_;
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion): at most three levels.
+  void repair_run(size_t first_row, size_t row, Range run) {
+    const size_t length = columns_.size();
+    // The loop reads whole vectors, so a short run starts early.
+    const size_t start = std::min(run.begin, std::max(run.end, N) - N);
+    Streams part = streams_;
+    for (size_t stream = 0; stream < kStreamCount; ++stream) {
+      if (part.at[stream] == nullptr) continue;
+      part.at[stream] += static_cast<ptrdiff_t>(row) * part.stride[stream] +
+                         static_cast<ptrdiff_t>(start * element_bytes_);
+    }
+    alignas(kCacheLine) T doubted[N];
+    alignas(kCacheLine) T unused[kRepairRun];
+    if (run.size() <= kRepairRun) {
+      loop_(part, 1, std::max(run.size(), N), unused, doubted);
+      if (hn::AllFalse(Tag<T>(), hn::IsNaN(hn::Load(Tag<T>(), doubted)))) return;
+    }
+    if (run.size() > N) {
+      const size_t step = run.size() > kRepairRun ? kRepairRun : N;
+      for (size_t i = run.begin; i < run.end; i += step) {
+        repair_run(first_row, row, {i, std::min(run.end, i + step)});
+      }
+      return;
+    }
+    for (size_t i = run.begin; i < run.end; ++i) {
+      if (!std::isnan(doubted[i - start])) continue;
+      const size_t place = row * length + i;
+      terms_[place] = careful_term<T>(pairs_, first_row + place / length,
+                                      columns_.begin + place % length);
+      valid_ &= !std::isnan(terms_[place]);
+    }
+  }
+
+  static constexpr size_t kRepairRun = 8 * N;
+
+  const Pairs& pairs_;
+  Range columns_;
+  size_t rows_per_tile_;
+  size_t element_bytes_;
+  int32_t form_;
+  Mode mode_;
+  bool by_rows_ = false;
+  bool valid_;
+  TermLoop<T> loop_;
+  Streams streams_;
+  std::array<T*, kInputs> tile_of_{};
+  alignas(kCacheLine) T terms_[kTileSize<T> + kRowSumSlack<T>];
+  alignas(kCacheLine) T staging_[kInputs][kTileSize<T> + N];
+};
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,35 @@
+// Minimax coefficients, lowest power first, from tools/fit_polynomials.py.
+#pragma once
+
+#include <array>
+
+namespace gausskl::impl {
+
+template <class T>
+struct Polynomials;
+
+// kAtanhTail: (2·atanh(s) − 2s)/s³ in powers of s², for |s| ≤ 1/5.
+// kExpTail: (eᶻ − 1 − z)/z², for |z| ≤ ln(2)/2.
+
+template <>
+struct Polynomials<float> {
+  // Relative errors 7.0e-7 and 1.2e-7.
+  static constexpr std::array<float, 3> kAtanhTail{0.666667136F, 0.399789753F, 0.299566687F};
+  static constexpr std::array<float, 5> kExpTail{0.499999996F, 0.166665772F, 0.0416668536F,
+                                                 0.00836316214F, 0.00139012941F};
+};
+
+template <>
+struct Polynomials<double> {
+  // Relative errors 4.0e-15 and 2.0e-16.
+  static constexpr std::array<double, 7> kAtanhTail{
+      0.66666666666666941, 0.39999999999342706, 0.28571428833539703, 0.22222183088776296,
+      0.1818459304150819,  0.15284133924195986, 0.1511450446931919};
+  static constexpr std::array<double, 10> kExpTail{
+      0.50000000000000011,    0.16666666666666644,    0.041666666666624219,
+      0.0083333333333562454,  0.0013888888917183246,  0.00019841269784581122,
+      2.4801521326534613e-05, 2.7557355541997818e-06, 2.7620079881784878e-07,
+      2.5068178233132336e-08};
+};
+
+}  // namespace gausskl::impl

@@ -1,0 +1,141 @@
+// Vector types, and loads from each storage type.
+#if defined(GAUSSKL_MATH_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_MATH_SIMD_INL_H
+#undef GAUSSKL_MATH_SIMD_INL_H
+#else
+#define GAUSSKL_MATH_SIMD_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+#include <algorithm>
+
+#include "core/batch.h"
+#include "core/buffer.h"
+#include "math/scalar.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Lambdas do not inherit the target of the function around them.
+#undef GAUSSKL_INLINE
+#define GAUSSKL_INLINE HWY_ATTR __attribute__((always_inline))
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+template <class T>
+inline constexpr size_t kLanes = hn::MaxLanes(Tag<T>());
+
+template <class V>
+using Bits = hn::Vec<hn::RebindToUnsigned<hn::DFromV<V>>>;
+
+template <class V>
+HWY_INLINE Bits<V> bits_of(V v) {
+  return hn::BitCast(hn::DFromV<Bits<V>>(), v);
+}
+template <class V>
+HWY_INLINE V from_bits(Bits<V> bits) {
+  return hn::BitCast(hn::DFromV<V>(), bits);
+}
+template <class V, class Number>
+HWY_INLINE V splat(Number value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+
+template <class D, class V>
+HWY_INLINE hn::Vec<D> widen(D d, V stored) {
+  using S = hn::TFromV<V>;
+  if constexpr (std::is_same_v<S, hn::TFromD<D>>) {
+    return stored;
+  } else if constexpr (sizeof(S) * 2 == sizeof(hn::TFromD<D>)) {
+    return hn::PromoteTo(d, stored);
+  } else {
+    return hn::PromoteTo(d, hn::PromoteTo(hn::Rebind<float, D>(), stored));
+  }
+}
+
+// A vector of elements stored as S, from any address.
+template <class S, class D>
+HWY_INLINE hn::Vec<D> load(D d, const void* from) {
+  return widen(d, hn::LoadU(hn::Rebind<S, D>(), static_cast<const S*>(from)));
+}
+
+// Reads only the first `count` elements. The other lanes are zero.
+template <class S, class D>
+HWY_INLINE hn::Vec<D> load_first(D d, const void* from, size_t count) {
+  const hn::Rebind<S, D> stored;
+  const hn::RebindToUnsigned<decltype(stored)> raw;
+  const auto* elements = static_cast<const hn::TFromD<decltype(raw)>*>(from);
+  return widen(d, hn::BitCast(stored, hn::LoadN(raw, elements, count)));
+}
+
+// Calls body(std::type_identity<S>) with the type S that a gausskl_type names. Doubles are never
+// computed as floats, so that copy of the body is not compiled.
+template <class T, class Body>
+HWY_INLINE auto with_storage(int32_t type, Body body) {
+  if constexpr (std::is_same_v<T, double>) {
+    if (type == GAUSSKL_FLOAT64) return body(std::type_identity<double>());
+  }
+  if (type == GAUSSKL_FLOAT16) return body(std::type_identity<hwy::float16_t>());
+  if (type == GAUSSKL_BFLOAT16) return body(std::type_identity<hwy::bfloat16_t>());
+  return body(std::type_identity<float>());
+}
+
+// Asks for memory that may lie past the array, where pointer arithmetic would be undefined.
+HWY_INLINE void prefetch(const void* at, size_t ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + ahead));
+}
+
+// Copies `columns` of some rows to `out`, packed and converted to T. `out` needs a vector of slack.
+template <class T>
+HWY_NOINLINE void stage_rows(const Rows& from, Range rows, Range columns, T* HWY_RESTRICT out) {
+  const Tag<T> d;
+  constexpr size_t N = kLanes<T>;
+  const Rows source = from;
+  size_t length = columns.size();
+  if (source.is_constant()) {
+    for (size_t i = 0; i < rows.size() * length; i += N) {
+      hn::StoreU(splat<Vec<T>>(source.constant), d, out + i);
+    }
+    return;
+  }
+  if (source.indices == nullptr &&
+      source.stride == static_cast<ptrdiff_t>(length * bytes_of(source.type))) {
+    length *= rows.size();
+    rows.end = rows.begin + 1;
+  }
+  with_storage<T>(source.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
+    const auto each_row = [&](auto copy) GAUSSKL_INLINE {
+      for (size_t row = rows.begin; row < rows.end; ++row, out += length) {
+        copy(source.row(row) + columns.begin * sizeof(S));
+      }
+    };
+    if (length >= N) {
+      each_row([&](const std::byte* row) GAUSSKL_INLINE {
+        for (size_t i = 0; i + N < length; i += N) {
+          hn::StoreU(load<S>(d, row + i * sizeof(S)), d, out + i);
+        }
+        hn::StoreU(load<S>(d, row + (length - N) * sizeof(S)), d, out + length - N);
+      });
+    } else if (length == 1 && rows.size() > 1) {
+      const hn::CappedTag<T, 1> one;
+      each_row([&](const std::byte* row) GAUSSKL_INLINE {
+        hn::StoreU(load<S>(one, row), one, out);
+      });
+    } else {
+      each_row([&](const std::byte* row) GAUSSKL_INLINE {
+        hn::StoreU(load_first<S>(d, row, length), d, out);
+      });
+    }
+  });
+}
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

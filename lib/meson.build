@@ -1,0 +1,64 @@
+highway_dep = dependency(
+  'libhwy',
+  version: '>=1.2',
+  include_type: 'system',
+  default_options: ['contrib=disabled', 'tests=disabled', 'examples=disabled', 'test_standalone=true'],
+)
+openmp_dep = dependency('openmp', required: get_option('openmp'))
+
+# Only Highway's headers are used, so programs that link gausskl do not link Highway.
+highway_headers = declare_dependency(
+  dependencies: highway_dep.partial_dependency(compile_args: true, includes: true),
+  compile_args: [
+    '-DHWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))',
+    '-DHWY_DISABLE_PCLMUL_AES',
+    '-DHWY_IS_DEBUG_BUILD=0',
+  ],
+)
+
+private_includes = include_directories('.')
+export_list = meson.current_source_dir() / 'gausskl.map'
+gausskl_lib = library(
+  'gausskl',
+  files(
+    'api/arguments.cpp',
+    'api/messages.cpp',
+    'api/paired.cpp',
+    'core/batch.cpp',
+    'core/isa.cpp',
+    'diagonal/careful.cpp',
+    'diagonal/kernels.cpp',
+    'parallel/paired.cpp',
+    'parallel/team.cpp',
+  ),
+  include_directories: public_includes,
+  dependencies: [highway_headers, openmp_dep],
+  cpp_args: [
+    '-DGAUSSKL_VERSION="@0@"'.format(meson.project_version()),
+    # Results must not depend on where the compiler fuses, nor on a host project's fast-math.
+    '-fno-fast-math',
+    '-ffp-contract=off',
+    '-fno-math-errno',
+    '-fno-exceptions',
+    '-fno-rtti',
+  ],
+  link_args: ['-Wl,--version-script=' + export_list],
+  link_depends: export_list,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true,
+)
+
+gausskl_dep = declare_dependency(link_with: gausskl_lib, include_directories: public_includes)
+meson.override_dependency('gausskl', gausskl_dep)
+
+install_subdir('../include/gausskl', install_dir: get_option('includedir'), install_tag: 'devel')
+
+# What a C program needs beside the static library.
+static_link_args = ['-lstdc++', '-lm'] + (openmp_dep.found() ? ['-fopenmp'] : [])
+import('pkgconfig').generate(
+  name: 'gausskl',
+  description: 'KL divergence between Gaussians',
+  libraries: ['-L${libdir}', '-lgausskl'],
+  libraries_private: static_link_args,
+)

@@ -1,0 +1,22 @@
+// Divides paired calls among threads, so that no result depends on their number.
+#pragma once
+
+#include "math/scalar.h"
+#include "parallel/team.h"
+
+namespace gausskl::impl {
+
+// The cost of one pair in diagonal float terms, as Team takes it.
+double work_per_pair(const Pairs& pairs);
+
+template <class T>
+struct Paired {
+  static Report values(const Pairs& pairs, Sink out, const gausskl_options& options);
+  static Report terms(const Pairs& pairs, Sink out, const gausskl_options& options);
+  static Report sum(const Pairs& pairs, double& total, const gausskl_options& options);
+
+  // On this thread: one value for each of `rows`, from out[0].
+  static void serial_values(const Pairs& pairs, Range rows, T* out, Report& report);
+};
+
+}  // namespace gausskl::impl

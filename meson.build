@@ -1,0 +1,40 @@
+project(
+  'gausskl',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  license_files: 'LICENSE',
+  meson_version: '>=1.3',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=2', 'default_library=both'],
+)
+
+cpp = meson.get_compiler('cpp')
+public_includes = include_directories('include')
+
+subdir('lib')
+
+# A host that builds gausskl as a subproject gets the library alone, unless it asks for more.
+extras = {}
+foreach name : ['examples', 'tests', 'bench']
+  extras += {name: get_option(name).disable_auto_if(meson.is_subproject())}
+endforeach
+
+eigen_dep = dependency('eigen3', required: false, include_type: 'system')
+if extras['tests'].allowed() or extras['bench'].allowed()
+  xsimd_dep = dependency(
+    'xsimd',
+    version: '>=13',
+    required: extras['tests'].enabled() or extras['bench'].enabled(),
+    include_type: 'system',
+  )
+endif
+
+if extras['examples'].allowed()
+  subdir('examples')
+endif
+if extras['tests'].allowed()
+  subdir('test')
+endif
+if extras['bench'].allowed()
+  subdir('bench')
+endif
