@@ -1,0 +1,117 @@
+#include <sched.h>
+
+#include <gausskl/gausskl.hpp>
+
+#include <algorithm>
+#include <cstdio>
+#include <stdexcept>
+
+#include "table.h"
+#include "trial.h"
+
+namespace gausskl::bench {
+namespace {
+
+std::vector<size_t> one_to_all_threads(bool quick) {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  const auto all = static_cast<size_t>(CPU_COUNT(&allowed));
+  std::vector<size_t> counts;
+  for (size_t count = 1; count < all; count *= quick ? all : 2) counts.push_back(count);
+  counts.push_back(all);
+  return counts;
+}
+
+Trial make_trial(const Workload& workload, Setting setting) {
+  return paired_trial(workload, setting);
+}
+
+class Runner {
+ public:
+  explicit Runner(bool shows_progress) : shows_progress_(shows_progress) {}
+
+  void add(const Workload& workload, Setting setting) {
+    const std::string name = workload.label() + "/" + active_isa() + "/threads:" + std::to_string(setting.threads);
+    benchmark::RegisterBenchmark(name, [=, this, number = ++total_](benchmark::State& state) {
+      try {
+        run(state, number, workload, setting);
+      } catch (const std::exception& error) {
+        state.SkipWithError(error.what());
+        failed_ = true;
+      }
+    })->UseManualTime();
+  }
+
+  [[nodiscard]] bool failed() const { return failed_; }
+
+ private:
+  // Google Benchmark calls this several times in a row, so the inputs are kept until the next one.
+  void run(benchmark::State& state, size_t number, const Workload& workload, Setting setting) {
+    impl::active_isa() = setting.isa;
+    if (number != current_) {
+      if (shows_progress_) std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, state.name().c_str());
+      trial_ = {};
+      trial_ = make_trial(workload, setting);
+      current_ = number;
+    }
+    measure(state, trial_, memory_bandwidth(setting));
+  }
+
+  bool shows_progress_;
+  bool failed_ = false;
+  size_t total_ = 0;
+  size_t current_ = 0;
+  Trial trial_;
+};
+
+void add_plan(Runner& runner, const Plan& plan) {
+  std::vector<std::string> missing = plan.isas;
+  const auto best = static_cast<int>(impl::active_isa());
+  for (const Workload& workload : plan.workloads) {
+    for (int isa = best; isa <= static_cast<int>(Isa::baseline); ++isa) {
+      impl::active_isa() = static_cast<Isa>(isa);
+      if (!plan.isas.empty() && std::ranges::count(plan.isas, active_isa()) == 0) continue;
+      std::erase(missing, active_isa());
+      for (const size_t threads : plan.threads.empty() ? one_to_all_threads(plan.quick) : plan.threads) {
+        if (workload.call == "latency" && threads > 1 && plan.threads.empty()) continue;
+        runner.add(workload, {impl::active_isa(), static_cast<int>(threads)});
+      }
+    }
+  }
+  if (!missing.empty()) throw std::invalid_argument("this CPU, or GAUSSKL_ISA, rules out " + missing[0]);
+}
+
+int run(std::vector<std::string> arguments) {
+  const auto given = [&](const char* start) {
+    return std::ranges::any_of(arguments, [&](const std::string& word) { return word.starts_with(start); });
+  };
+  const bool prints_table = !given("--benchmark_format") || given("--benchmark_format=console");
+  // It comes first, so that the user's own flag overrides it.
+  arguments.insert(arguments.begin() + 1, given("--quick") ? "--benchmark_min_time=0.003s" : "--benchmark_min_time=0.03s");
+  std::vector<char*> pointers(arguments.size());
+  std::ranges::transform(arguments, pointers.begin(), [](std::string& word) { return word.data(); });
+  auto left = static_cast<int>(pointers.size());
+  benchmark::Initialize(&left, pointers.data(), print_usage);
+  const Plan plan = parse_flags({pointers.begin() + 1, pointers.begin() + left});
+
+  describe_machine();
+  // The table's rows are its own progress.
+  Runner runner(!prints_table);
+  add_plan(runner, plan);
+  Table table(plan.every_peer);
+  const size_t matched = benchmark::RunSpecifiedBenchmarks(prints_table ? &table : nullptr);
+  benchmark::Shutdown();
+  return runner.failed() || matched == 0 ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace gausskl::bench
+
+int main(int argc, char** argv) {
+  try {
+    return gausskl::bench::run({argv, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "gausskl-bench: %s\n", error.what());
+    return 2;
+  }
+}

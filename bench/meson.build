@@ -1,0 +1,39 @@
+benchmark_dep = dependency('benchmark', version: '>=1.8', required: extras['bench'], include_type: 'system')
+if not (benchmark_dep.found() and xsimd_dep.found() and eigen_dep.found())
+  assert(not extras['bench'].enabled(), 'gausskl-bench needs Eigen')
+  subdir_done()
+endif
+
+subdir('peers')
+
+libraries = 'Highway @0@, xsimd @1@, Eigen @2@, Google Benchmark @3@'.format(
+  highway_dep.version(),
+  xsimd_dep.version(),
+  eigen_dep.version(),
+  benchmark_dep.version(),
+)
+
+# It holds the library's own objects, so that one process can run every instruction set.
+executable(
+  'gausskl-bench',
+  files(
+    'flags.cpp',
+    'inputs.cpp',
+    'main.cpp',
+    'paired_trial.cpp',
+    'table.cpp',
+    'trial.cpp',
+    'workloads.cpp',
+  ),
+  objects: gausskl_lib.extract_all_objects(recursive: true),
+  include_directories: [public_includes, private_includes, include_directories('../test')],
+  dependencies: [benchmark_dep, openmp_dep, cpp.find_library('mvec', required: false)],
+  link_with: peer_libs,
+  cpp_args: [
+    '-DBENCH_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
+    '-DBENCH_LIBRARIES="@0@"'.format(libraries),
+  ],
+  override_options: ['optimization=2'],
+  install: true,
+  install_tag: 'bin',
+)

@@ -1,0 +1,91 @@
+#include "table.h"
+
+#include <gausskl/gausskl.hpp>
+
+#include <cstdio>
+#include <fstream>
+#include <map>
+
+namespace gausskl::bench {
+namespace {
+
+// Arm's /proc/cpuinfo has no name, only the numbers of the maker and the part.
+std::string cpu_name() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string name;
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    const std::string key = line.substr(0, line.find_first_of("\t:"));
+    const std::string value = line.substr(std::min(line.size(), line.find(':') + 2));
+    if (key == "model name") name.insert(0, value);
+    if (key == "cpu family" || key == "model" || key == "CPU implementer" || key == "CPU part") {
+      name.append(", ").append(key).append(" ").append(value);
+    }
+  }
+  return name.starts_with(", ") ? name.substr(2) : name;
+}
+
+std::map<std::string, std::string> machine() {
+  return {{"cpu", cpu_name()}, {"compiler", BENCH_COMPILER}, {"gausskl", version()}, {"libraries", BENCH_LIBRARIES}};
+}
+
+std::string formatted(const char* format, double value) {
+  char text[32];
+  std::snprintf(text, sizeof text, format, value);
+  return text;
+}
+
+std::string duration(double seconds) {
+  if (seconds < 1e-6) return formatted("%.1f ns", seconds * 1e9);
+  if (seconds < 1e-3) return formatted("%.2f us", seconds * 1e6);
+  return formatted("%.2f ms", seconds * 1e3);
+}
+
+}  // namespace
+
+void describe_machine() {
+  for (const auto& [key, value] : machine()) benchmark::AddCustomContext(key, value);
+}
+
+bool Table::ReportContext(const Context& context) {
+  for (const auto& [key, value] : machine()) std::printf("%-10s %s\n", key.c_str(), value.c_str());
+  std::printf(
+      "\nTimes are medians of interleaved samples. Errors are the worst relative ones.\n"
+      "memory is GB/s as a share of this machine's main memory, so over 100%% is cache.\n\n");
+  name_width_ = static_cast<int>(context.name_field_width) - static_cast<int>(sizeof "manual_time");
+  std::printf("%-*s %10s %7s %7s %8s %8s %10s  %s\n", name_width_, "workload", "time", "GB/s",
+              "memory", "speedup", "error", "peer error", "fastest peer");
+  return true;
+}
+
+void Table::ReportRuns(const std::vector<Run>& runs) {
+  for (const Run& run : runs) {
+    if (run.run_type != Run::RT_Iteration && run.aggregate_name != "median") continue;
+    std::printf("%-*s ", name_width_, run.run_name.function_name.c_str());
+    if (run.skipped != benchmark::internal::NotSkipped) {
+      std::printf("%s\n", run.skip_message.c_str());
+      continue;
+    }
+    const auto cell = [&](const std::string& key, const char* format) {
+      return run.counters.contains(key) ? formatted(format, run.counters.at(key)) : "-";
+    };
+    const double ours = run.counters.at("seconds:gausskl");
+    std::printf("%10s %7.1f %6.0f%% %8s %8s %10s  %s\n", duration(ours).c_str(), run.counters.at("GB/s").value,
+                100 * run.counters.at("bandwidth_share"), cell("speedup", "%.2fx").c_str(),
+                cell("error:gausskl", "%.0e").c_str(), cell("error:" + run.report_label, "%.0e").c_str(),
+                run.report_label.c_str());
+    if (run.counters.contains("p50")) {
+      std::printf("    p50 %s, p99 %s, p99.9 %s, each with the cost of reading the clock\n",
+                  duration(run.counters.at("p50")).c_str(), duration(run.counters.at("p99")).c_str(),
+                  duration(run.counters.at("p99.9")).c_str());
+    }
+    for (const auto& [key, seconds] : run.counters) {
+      const std::string name = key.substr(key.find(':') + 1);
+      if (!every_peer_ || !key.starts_with("seconds:") || name == "gausskl") continue;
+      std::printf("    %-*s %10s %23.2fx %19s\n", name_width_ - 4, name.c_str(), duration(seconds).c_str(),
+                  seconds / ours, cell("error:" + name, "%.0e").c_str());
+    }
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace gausskl::bench

@@ -1,0 +1,83 @@
+// One workload's contenders, timed in turn so that noise falls on all of them alike.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "peers/peers.h"
+#include "workload.h"
+
+namespace gausskl::bench {
+
+struct Contender {
+  enum class Role : uint8_t {
+    kOurs,
+    kPeer,     // competes for "fastest peer"
+    kYardstick // is shown, but is not the same job or not what people write
+  };
+
+  std::string name;
+  Role role;
+  std::function<void(size_t calls)> run;
+  std::optional<double> error{};  // the worst relative error
+  size_t calls_per_sample = 1;
+  std::vector<double> seconds_per_call{};
+};
+
+// Loops inside the std::function, so that calling it is no part of a short call's time.
+template <class Call>
+std::function<void(size_t)> repeated(Call call) {
+  return [call](size_t calls) {
+    for (size_t i = 0; i < calls; ++i) {
+      call();
+      benchmark::ClobberMemory();
+    }
+  };
+}
+
+struct Trial {
+  std::vector<Contender> contenders;  // gausskl first
+  double bytes = 0;                   // of input and output, per call
+  double pairs = 0;
+  bool latency = false;
+};
+
+struct Setting {
+  Isa isa;
+  int threads;
+};
+
+// These throw std::runtime_error if gausskl refuses the workload.
+Trial paired_trial(const Workload& workload, Setting setting);
+
+// Runs one Google Benchmark repetition. The time is gausskl's, and the rest goes into counters.
+void measure(benchmark::State& state, Trial& trial, double bytes_per_second);
+
+// How fast this many threads read main memory.
+double memory_bandwidth(Setting setting);
+
+// Calls body(std::integral_constant<Isa, isa>).
+template <class Body>
+auto with_isa([[maybe_unused]] Isa isa, Body body) {
+#ifdef __x86_64__
+  if (isa == Isa::avx512) return body(std::integral_constant<Isa, Isa::avx512>());
+  if (isa == Isa::avx2) return body(std::integral_constant<Isa, Isa::avx2>());
+#endif
+  return body(std::integral_constant<Isa, Isa::baseline>());
+}
+
+// Gives each thread an equal share of [0, count), as a peer's user would with OpenMP.
+template <class Body>
+void share_out(int threads, size_t count, Body body) {
+  if (threads <= 1 || count == 1) return body(size_t{0}, count);
+  const auto shares = static_cast<size_t>(threads);
+#ifdef _OPENMP
+#pragma omp parallel for schedule(static) num_threads(threads)
+#endif
+  for (size_t i = 0; i < shares; ++i) body(count * i / shares, count * (i + 1) / shares);
+}
+
+}  // namespace gausskl::bench

@@ -1,0 +1,41 @@
+// What to measure.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gausskl::bench {
+
+// The text fields hold one of the choices listed in flags.cpp.
+struct Workload {
+  std::string name{};
+  std::string call = "kl";
+  std::string form = "variance";
+  std::string type = "float";
+  std::string operands = "paired";
+  std::string data = "far";
+  size_t dim = 128;
+  size_t count = 256;
+  size_t queries = 1;
+
+  [[nodiscard]] int32_t form_code() const;
+  [[nodiscard]] std::string label() const;
+};
+
+struct Plan {
+  std::vector<Workload> workloads;
+  std::vector<std::string> isas;  // empty for all that the CPU has
+  std::vector<size_t> threads;    // empty for one to all
+  bool quick = false;
+  bool every_peer = false;
+};
+
+// Throws std::invalid_argument with a message for the user.
+Plan parse_flags(const std::vector<std::string>& arguments);
+void print_usage();
+
+std::vector<Workload> named_workloads(bool quick);
+
+}  // namespace gausskl::bench
