@@ -23,13 +23,13 @@ Words split(const std::string& text) {
 
 struct Choice {
   const char* flag;
-  std::string Workload::*field;
+  std::string Workload::* field;
   const char* values;
 };
 
 struct Size {
   const char* flag;
-  size_t Workload::*field;
+  size_t Workload::* field;
 };
 
 // In the order of gausskl_form, which has the standard normal between diagonal and full.
@@ -37,12 +37,15 @@ constexpr const char* kForms =
     "variance,stddev,log_variance,log_stddev,precision,softplus_stddev,"
     "covariance,precision_matrix,cholesky,upper_cholesky";
 constexpr Choice kChoices[]{
-    {"--call", &Workload::call, "kl,symmetric,terms,sum,latency,gradient,pairwise,nearest,make_bank"},
+    {"--call", &Workload::call,
+     "kl,symmetric,terms,sum,latency,gradient,pairwise,nearest,make_bank"},
     {"--form", &Workload::form, kForms},
     {"--type", &Workload::type, "float,double,float16,bfloat16"},
-    {"--operands", &Workload::operands, "paired,standard,one_to_many,shared_spread,strided,gathered"},
+    {"--operands", &Workload::operands,
+     "paired,standard,one_to_many,shared_spread,strided,gathered"},
     {"--data", &Workload::data, "far,close,degenerate,invalid,clustered,heavy,identical"}};
-constexpr Size kSizes[]{{"--dim", &Workload::dim}, {"--count", &Workload::count}, {"--queries", &Workload::queries}};
+constexpr Size kSizes[]{
+    {"--dim", &Workload::dim}, {"--count", &Workload::count}, {"--queries", &Workload::queries}};
 constexpr const char* kIsas = "avx512,avx2,neon,baseline";
 constexpr size_t kLargestSize = 1'000'000'000;
 

@@ -25,7 +25,8 @@ Inputs<T> draw(const Workload& w, const Source& standard) {
   const bool close = w.data == "close";
   const auto sample = [&] { return standard.moved(random, 1, w.data == "heavy" ? 1.5 : 0.5); };
   if (close && w.operands == "standard") {
-    const Gaussians<T> p = standard.moved(random, kCloseStep, kCloseStep).template as<T>(w.form_code());
+    const Gaussians<T> p =
+        standard.moved(random, kCloseStep, kCloseStep).template as<T>(w.form_code());
     return {p, p};
   }
   Source p = sample();
@@ -47,10 +48,12 @@ Inputs<T> make_inputs(const Workload& workload) {
   w.count = std::max(w.count, w.queries);
   const bool full = test::is_full(w.form_code());
   const auto dim = static_cast<double>(w.dim);
-  if (static_cast<double>(w.count) * dim * (full ? dim : 1) > kMostElements || (full && w.dim > 4096)) {
+  if (static_cast<double>(w.count) * dim * (full ? dim : 1) > kMostElements ||
+      (full && w.dim > 4096)) {
     throw std::runtime_error("too large: the limits are 2^30 elements an array, and full dim 4096");
   }
-  Inputs<T> inputs = full ? draw<T>(w, test::Factors(w.dim, w.count)) : draw<T>(w, Moments(w.dim, w.count));
+  Inputs<T> inputs =
+      full ? draw<T>(w, test::Factors(w.dim, w.count)) : draw<T>(w, Moments(w.dim, w.count));
   if (w.data == "degenerate" || w.data == "invalid") {
     const double point = full ? 0 : test::spread_for(inputs.p.form, -INFINITY);
     for (size_t row = 50; row < w.count; row += 100) {

@@ -31,7 +31,8 @@ class Runner {
   explicit Runner(bool shows_progress) : shows_progress_(shows_progress) {}
 
   void add(const Workload& workload, Setting setting) {
-    const std::string name = workload.label() + "/" + active_isa() + "/threads:" + std::to_string(setting.threads);
+    const std::string name =
+        workload.label() + "/" + active_isa() + "/threads:" + std::to_string(setting.threads);
     benchmark::RegisterBenchmark(name, [=, this, number = ++total_](benchmark::State& state) {
       try {
         run(state, number, workload, setting);
@@ -49,7 +50,8 @@ class Runner {
   void run(benchmark::State& state, size_t number, const Workload& workload, Setting setting) {
     impl::active_isa() = setting.isa;
     if (number != current_) {
-      if (shows_progress_) std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, state.name().c_str());
+      if (shows_progress_)
+        std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, state.name().c_str());
       trial_ = {};
       trial_ = make_trial(workload, setting);
       current_ = number;
@@ -72,24 +74,29 @@ void add_plan(Runner& runner, const Plan& plan) {
       impl::active_isa() = static_cast<Isa>(isa);
       if (!plan.isas.empty() && std::ranges::count(plan.isas, active_isa()) == 0) continue;
       std::erase(missing, active_isa());
-      for (const size_t threads : plan.threads.empty() ? one_to_all_threads(plan.quick) : plan.threads) {
+      for (const size_t threads :
+           plan.threads.empty() ? one_to_all_threads(plan.quick) : plan.threads) {
         if (workload.call == "latency" && threads > 1 && plan.threads.empty()) continue;
         runner.add(workload, {impl::active_isa(), static_cast<int>(threads)});
       }
     }
   }
-  if (!missing.empty()) throw std::invalid_argument("this CPU, or GAUSSKL_ISA, rules out " + missing[0]);
+  if (!missing.empty())
+    throw std::invalid_argument("this CPU, or GAUSSKL_ISA, rules out " + missing[0]);
 }
 
 int run(std::vector<std::string> arguments) {
   const auto given = [&](const char* start) {
-    return std::ranges::any_of(arguments, [&](const std::string& word) { return word.starts_with(start); });
+    return std::ranges::any_of(arguments,
+                               [&](const std::string& word) { return word.starts_with(start); });
   };
   const bool prints_table = !given("--benchmark_format") || given("--benchmark_format=console");
   // It comes first, so that the user's own flag overrides it.
-  arguments.insert(arguments.begin() + 1, given("--quick") ? "--benchmark_min_time=0.003s" : "--benchmark_min_time=0.03s");
+  arguments.insert(arguments.begin() + 1,
+                   given("--quick") ? "--benchmark_min_time=0.003s" : "--benchmark_min_time=0.03s");
   std::vector<char*> pointers(arguments.size());
-  std::ranges::transform(arguments, pointers.begin(), [](std::string& word) { return word.data(); });
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& word) { return word.data(); });
   auto left = static_cast<int>(pointers.size());
   benchmark::Initialize(&left, pointers.data(), print_usage);
   const Plan plan = parse_flags({pointers.begin() + 1, pointers.begin() + left});

@@ -18,11 +18,13 @@ struct Laid {
   size_t length;
   size_t stride;
 
-  Laid(std::vector<T>& packed, size_t row_length, size_t row_stride) : length(row_length), stride(row_stride) {
+  Laid(std::vector<T>& packed, size_t row_length, size_t row_stride)
+      : length(row_length), stride(row_stride) {
     if constexpr (!std::is_same_v<T, S>) test::to_halves<S>(packed);
     const size_t count = stride == 0 ? 1 : packed.size() / length;
     values.resize(std::max(length, count * stride));
-    for (size_t i = 0; i < count; ++i) std::copy_n(&packed[i * length], length, &values[i * stride]);
+    for (size_t i = 0; i < count; ++i)
+      std::copy_n(&packed[i * length], length, &values[i * stride]);
     // The reference reads the packed rows, so a shared row is repeated there.
     for (size_t i = length; stride == 0 && i < packed.size(); ++i) packed[i] = packed[i - length];
     if constexpr (!std::is_same_v<T, S>) halves = test::to_halves<S>(values);
@@ -34,7 +36,8 @@ struct Laid {
   }
   [[nodiscard]] Array<const S> view() const {
     if (stride == 0) return shared(stored());
-    return stride == length ? detail::view(stored()) : rows(stored().data(), values.size() / stride, elements(stride));
+    return stride == length ? detail::view(stored())
+                            : rows(stored().data(), values.size() / stride, elements(stride));
   }
 };
 
@@ -42,11 +45,13 @@ template <class T, class S>
 class PairedRun {
  public:
   explicit PairedRun(const Workload& w)
-      : w_(w), inputs_(make_inputs<T>(w)),
+      : w_(w),
+        inputs_(make_inputs<T>(w)),
         mean_p_(lay(inputs_.p.mean, w.dim, false)),
         spread_p_(lay(inputs_.p.spread, inputs_.p.length(), is("shared_spread"))),
         mean_q_(lay(inputs_.q.mean, w.dim, is("one_to_many"))),
-        spread_q_(lay(inputs_.q.spread, inputs_.p.length(), is("one_to_many") || is("shared_spread"))),
+        spread_q_(
+            lay(inputs_.q.spread, inputs_.p.length(), is("one_to_many") || is("shared_spread"))),
         out_(w.count * (w.call == "terms" ? w.dim : 1)) {
     if (is("gathered")) indices_ = test::Random(2).indices(w.count, w.count);
     // Quad precision is slow, so the error is that of the first rows.
@@ -55,7 +60,8 @@ class PairedRun {
     for (size_t i = 0; i < w.count && (i * cost < 200'000) && cost < 3'000'000; ++i) {
       const size_t row = indices_.empty() ? i : static_cast<size_t>(indices_[i]);
       exact_.push_back(test::exact_kl(inputs_.p, row, is("standard") ? standard : inputs_.q,
-                                      is("standard") ? 0 : row, w.call == "symmetric").value);
+                                      is("standard") ? 0 : row, w.call == "symmetric")
+                           .value);
     }
     form_ = inputs_.p.form;
     inputs_ = {};
@@ -63,21 +69,25 @@ class PairedRun {
 
   // Building the views is part of the call that is timed.
   template <class Call>
-  void with_operands(Call call) const {
-    const auto p = test::batch(form_, w_.dim, mean_p_view_, spread_p_view_);
-    const auto q = test::batch(form_, w_.dim, mean_q_view_, spread_q_view_);
-    if (standard_) return call(p, standard_normal);
-    return indices_.empty() ? call(p, q) : call(p.gather(indices_), q.gather(indices_));
+  std::function<void(size_t)> timed(Call call) const {
+    const auto p = [this] { return test::batch(form_, w_.dim, mean_p_view_, spread_p_view_); };
+    const auto q = [this] { return test::batch(form_, w_.dim, mean_q_view_, spread_q_view_); };
+    if (standard_) return repeated([=] { call(p(), standard_normal); });
+    if (indices_.empty()) return repeated([=] { call(p(), q()); });
+    return repeated([=, this] { call(p().gather(indices_), q().gather(indices_)); });
   }
 
   std::function<void(size_t)> ours(int threads) {
-    const auto timed = [this](auto call) { return repeated([this, call] { with_operands(call); }); };
     const Options options{.threads = threads};
     if (w_.call == "symmetric") {
-      return timed([=, this](const auto& p, const auto& q) { require_written(symmetric_kl(p, q, out_, options)); });
+      return timed([=, this](const auto& p, const auto& q) {
+        require_written(symmetric_kl(p, q, out_, options));
+      });
     }
     if (w_.call == "terms") {
-      return timed([=, this](const auto& p, const auto& q) { require_written(kl_terms(p, q, out_, options)); });
+      return timed([=, this](const auto& p, const auto& q) {
+        require_written(kl_terms(p, q, out_, options));
+      });
     }
     if (w_.call == "sum") {
       return timed([=, this](const auto& p, const auto& q) {
@@ -86,7 +96,8 @@ class PairedRun {
         out_[0] = static_cast<T>(sum.value);
       });
     }
-    return timed([=, this](const auto& p, const auto& q) { require_written(kl(p, q, out_, options)); });
+    return timed(
+        [=, this](const auto& p, const auto& q) { require_written(kl(p, q, out_, options)); });
   }
 
   // Empty if the peer does not cover this workload.
@@ -96,10 +107,19 @@ class PairedRun {
                             indices_.empty() ? nullptr : indices_.data()};
     };
     scratch_.resize(2 * w_.dim * static_cast<size_t>(std::max(threads, 1)));
-    const PeerJob<T> job{form_, w_.dim, w_.count, operand(mean_p_, spread_p_), operand(mean_q_, spread_q_),
-                         standard_, w_.call == "symmetric", w_.call == "terms", out_.data(), scratch_.data()};
+    const PeerJob<T> job{form_,
+                         w_.dim,
+                         w_.count,
+                         operand(mean_p_, spread_p_),
+                         operand(mean_q_, spread_q_),
+                         standard_,
+                         w_.call == "symmetric",
+                         w_.call == "terms",
+                         out_.data(),
+                         scratch_.data()};
     if (!run(job, flat)) return {};
-    if (threads <= 1 || w_.count < static_cast<size_t>(threads)) return repeated([=] { run(job, flat); });
+    if (threads <= 1 || w_.count < static_cast<size_t>(threads))
+      return repeated([=] { run(job, flat); });
     return repeated([=] {
       share_out(threads, job.count, [&](size_t begin, size_t end) {
         PeerJob<T> part = job;
@@ -126,7 +146,8 @@ class PairedRun {
       share_out(threads, w_.count * w_.dim, [&](size_t begin, size_t end) {
         const void* arrays[]{&mean_p_.stored()[begin], &spread_p_.stored()[begin],
                              &mean_q_.stored()[begin], &spread_q_.stored()[begin]};
-        benchmark::DoNotOptimize(read_only<kIsa>(arrays, standard_ ? 2 : 4, (end - begin) * sizeof(S)));
+        benchmark::DoNotOptimize(
+            read_only<kIsa>(arrays, standard_ ? 2 : 4, (end - begin) * sizeof(S)));
       });
     });
   }
@@ -137,7 +158,8 @@ class PairedRun {
     double worst = 0;
     for (size_t i = 0; i < exact_.size(); ++i) {
       if (!(exact_[i] > 0 && exact_[i] < INFINITY)) continue;
-      const test::Quad result = std::accumulate(&out_[i * width], &out_[i * width] + width, test::Quad{0});
+      const test::Quad result =
+          std::accumulate(&out_[i * width], &out_[i * width] + width, test::Quad{0});
       const auto error = static_cast<double>(test::quad_abs(result / exact_[i] - 1));
       worst = std::max(worst, std::isfinite(error) ? error : 1);
     }
@@ -146,8 +168,12 @@ class PairedRun {
   [[nodiscard]] bool has_reference() const { return !exact_.empty() && w_.call != "sum"; }
 
   [[nodiscard]] double bytes() const {
-    const auto of = [&](const auto& laid) { return laid.length * (laid.stride == 0 ? 1 : w_.count) * sizeof(S); };
-    return static_cast<double>(of(mean_p_) + of(spread_p_) + (standard_ ? 0 : of(mean_q_) + of(spread_q_)) + out_.size() * sizeof(T));
+    const auto of = [&](const auto& laid) {
+      return laid.length * (laid.stride == 0 ? 1 : w_.count) * sizeof(S);
+    };
+    return static_cast<double>(of(mean_p_) + of(spread_p_) +
+                               (standard_ ? 0 : of(mean_q_) + of(spread_q_)) +
+                               out_.size() * sizeof(T));
   }
 
  private:
@@ -172,9 +198,13 @@ class PairedRun {
 template <class T, class S>
 Trial trial_for(const Workload& w, Setting setting) {
   const auto run = std::make_shared<PairedRun<T, S>>(w);
-  Trial trial{.contenders = {}, .bytes = run->bytes(), .pairs = static_cast<double>(w.count), .latency = w.call == "latency"};
+  Trial trial{.contenders = {},
+              .bytes = run->bytes(),
+              .pairs = static_cast<double>(w.count),
+              .latency = w.call == "latency"};
   // Every contender holds `run`, which its closure points into.
-  const auto add = [&](const std::string& name, Role role, const auto& owner, std::function<void(size_t)> timed, bool computes = true) {
+  const auto add = [&](const std::string& name, Role role, const auto& owner,
+                       std::function<void(size_t)> timed, bool computes = true) {
     if (!timed) return;
     timed(1);
     trial.contenders.push_back({name, role, [owner, timed](size_t calls) { timed(calls); }});
@@ -199,7 +229,8 @@ Trial trial_for(const Workload& w, Setting setting) {
     add_peer("Cholesky loop", cholesky_loop_peer<isa(), T>);
     add_peer("expert", expert_peer<isa(), T>, Role::kYardstick);
     if (!test::is_full(w.form_code())) {
-      add("reading only", Role::kYardstick, run, run->template reading<isa()>(setting.threads), false);
+      add("reading only", Role::kYardstick, run, run->template reading<isa()>(setting.threads),
+          false);
     }
   });
   return trial;

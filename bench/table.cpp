@@ -25,7 +25,10 @@ std::string cpu_name() {
 }
 
 std::map<std::string, std::string> machine() {
-  return {{"cpu", cpu_name()}, {"compiler", BENCH_COMPILER}, {"gausskl", version()}, {"libraries", BENCH_LIBRARIES}};
+  return {{"cpu", cpu_name()},
+          {"compiler", BENCH_COMPILER},
+          {"gausskl", version()},
+          {"libraries", BENCH_LIBRARIES}};
 }
 
 std::string formatted(const char* format, double value) {
@@ -69,20 +72,21 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
       return run.counters.contains(key) ? formatted(format, run.counters.at(key)) : "-";
     };
     const double ours = run.counters.at("seconds:gausskl");
-    std::printf("%10s %7.1f %6.0f%% %8s %8s %10s  %s\n", duration(ours).c_str(), run.counters.at("GB/s").value,
-                100 * run.counters.at("bandwidth_share"), cell("speedup", "%.2fx").c_str(),
-                cell("error:gausskl", "%.0e").c_str(), cell("error:" + run.report_label, "%.0e").c_str(),
-                run.report_label.c_str());
+    std::printf("%10s %7.1f %6.0f%% %8s %8s %10s  %s\n", duration(ours).c_str(),
+                run.counters.at("GB/s").value, 100 * run.counters.at("bandwidth_share"),
+                cell("speedup", "%.2fx").c_str(), cell("error:gausskl", "%.0e").c_str(),
+                cell("error:" + run.report_label, "%.0e").c_str(), run.report_label.c_str());
     if (run.counters.contains("p50")) {
       std::printf("    p50 %s, p99 %s, p99.9 %s, each with the cost of reading the clock\n",
-                  duration(run.counters.at("p50")).c_str(), duration(run.counters.at("p99")).c_str(),
+                  duration(run.counters.at("p50")).c_str(),
+                  duration(run.counters.at("p99")).c_str(),
                   duration(run.counters.at("p99.9")).c_str());
     }
     for (const auto& [key, seconds] : run.counters) {
       const std::string name = key.substr(key.find(':') + 1);
       if (!every_peer_ || !key.starts_with("seconds:") || name == "gausskl") continue;
-      std::printf("    %-*s %10s %23.2fx %19s\n", name_width_ - 4, name.c_str(), duration(seconds).c_str(),
-                  seconds / ours, cell("error:" + name, "%.0e").c_str());
+      std::printf("    %-*s %10s %23.2fx %19s\n", name_width_ - 4, name.c_str(),
+                  duration(seconds).c_str(), seconds / ours, cell("error:" + name, "%.0e").c_str());
     }
   }
   std::fflush(stdout);

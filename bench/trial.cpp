@@ -18,7 +18,8 @@ double seconds_of(Work work) {
 }
 
 double quantile(std::vector<double> samples, double share) {
-  const auto at = samples.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(samples.size()));
+  const auto at =
+      samples.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(samples.size()));
   std::ranges::nth_element(samples, at);
   return *at;
 }
@@ -86,15 +87,20 @@ double memory_bandwidth(Setting setting) {
   // Four streams, as a paired call reads, and twice the largest cache.
   constexpr size_t kStreams = 4;
   size_t bytes = size_t{512} << 20;
-  for (const auto& cache : benchmark::CPUInfo::Get().caches) bytes = std::max(bytes, 2 * static_cast<size_t>(cache.size));
+  for (const auto& cache : benchmark::CPUInfo::Get().caches)
+    bytes = std::max(bytes, 2 * static_cast<size_t>(cache.size));
   const std::vector<char> memory(bytes, 1);
   const auto read = [&](size_t begin, size_t end) {
     const void* streams[kStreams];
     for (size_t i = 0; i < kStreams; ++i) streams[i] = &memory[i * (bytes / kStreams) + begin];
-    with_isa(setting.isa, [&](auto isa) { benchmark::DoNotOptimize(read_only<isa()>(streams, kStreams, end - begin)); });
+    with_isa(setting.isa, [&](auto isa) {
+      benchmark::DoNotOptimize(read_only<isa()>(streams, kStreams, end - begin));
+    });
   };
   for (int pass = 0; pass < 4; ++pass) {
-    best = std::max(best, static_cast<double>(bytes) / seconds_of([&] { share_out(setting.threads, bytes / kStreams, read); }));
+    best = std::max(best, static_cast<double>(bytes) / seconds_of([&] {
+                            share_out(setting.threads, bytes / kStreams, read);
+                          }));
   }
   return best;
 }

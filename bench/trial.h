@@ -15,8 +15,8 @@ namespace gausskl::bench {
 struct Contender {
   enum class Role : uint8_t {
     kOurs,
-    kPeer,     // competes for "fastest peer"
-    kYardstick // is shown, but is not the same job or not what people write
+    kPeer,      // competes for "fastest peer"
+    kYardstick  // is shown, but is not the same job or not what people write
   };
 
   std::string name;

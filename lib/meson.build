@@ -16,6 +16,10 @@ highway_headers = declare_dependency(
   ],
 )
 
+# On x86, GCC does not interleave independent chains unless asked, and it packs neighbouring fields
+# of the argument structs into wide loads that stall on the stores before them.
+gcc_tuning = cpp.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-slp-vectorize'] : []
+
 private_includes = include_directories('.')
 export_list = meson.current_source_dir() / 'gausskl.map'
 gausskl_lib = library(
@@ -28,6 +32,11 @@ gausskl_lib = library(
     'core/isa.cpp',
     'diagonal/careful.cpp',
     'diagonal/kernels.cpp',
+    'full/careful.cpp',
+    'full/equilibrate.cpp',
+    'full/kernels.cpp',
+    'full/pass_double.cpp',
+    'full/pass_float.cpp',
     'parallel/paired.cpp',
     'parallel/team.cpp',
   ),
@@ -41,7 +50,7 @@ gausskl_lib = library(
     '-fno-math-errno',
     '-fno-exceptions',
     '-fno-rtti',
-  ],
+  ] + gcc_tuning,
   link_args: ['-Wl,--version-script=' + export_list],
   link_depends: export_list,
   gnu_symbol_visibility: 'inlineshidden',

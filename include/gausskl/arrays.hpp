@@ -25,12 +25,11 @@ struct bfloat16 {
 namespace detail {
 
 template <class T>
-inline constexpr std::int32_t type_of = !std::is_integral_v<T> ? 0
-                                        : sizeof(T) == 8
-                                            ? (std::is_signed_v<T> ? GAUSSKL_INT64 : GAUSSKL_UINT64)
-                                        : sizeof(T) == 4
-                                            ? (std::is_signed_v<T> ? GAUSSKL_INT32 : GAUSSKL_UINT32)
-                                            : 0;
+inline constexpr std::int32_t type_of =
+    !std::is_integral_v<T> ? 0
+    : sizeof(T) == 8       ? (std::is_signed_v<T> ? GAUSSKL_INT64 : GAUSSKL_UINT64)
+    : sizeof(T) == 4       ? (std::is_signed_v<T> ? GAUSSKL_INT32 : GAUSSKL_UINT32)
+                           : 0;
 template <>
 inline constexpr std::int32_t type_of<float> = GAUSSKL_FLOAT32;
 template <>
@@ -66,9 +65,9 @@ concept Contiguous = requires(C& container) {
 
 // Temporaries that own nothing: spans, and Eigen's maps and blocks.
 template <class C>
-concept Borrowed = std::ranges::borrowed_range<C> ||
-                   (requires { typename C::PlainObject; } &&
-                    !std::derived_from<C, typename C::PlainObject>);
+concept Borrowed =
+    std::ranges::borrowed_range<C> ||
+    (requires { typename C::PlainObject; } && !std::derived_from<C, typename C::PlainObject>);
 
 /// A contiguous container whose elements outlive the expression that names it.
 template <class C>
@@ -102,8 +101,8 @@ constexpr detail::Bytes bytes(N count) noexcept {
 namespace detail {
 
 template <class T>
-constexpr Array<T> array(T* data, std::int32_t layout, std::size_t count,
-                         std::ptrdiff_t stride = 0, double constant = 0) noexcept {
+constexpr Array<T> array(T* data, std::int32_t layout, std::size_t count, std::ptrdiff_t stride = 0,
+                         double constant = 0) noexcept {
   return {{data, type_of<std::remove_cv_t<T>>, layout, count, stride, constant, 0, nullptr, 0}};
 }
 

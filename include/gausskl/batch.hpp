@@ -71,10 +71,9 @@ class Batch {
 
   /// The Gaussians from `begin` up to, but not including, `end`.
   [[nodiscard]] Batch slice(std::size_t begin, std::size_t end) const noexcept {
-    return narrowed(begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
-                    [=](gausskl_array& array, std::size_t length) {
-                      slice_rows(array, length, begin, end);
-                    });
+    return narrowed(
+        begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
+        [=](gausskl_array& array, std::size_t length) { slice_rows(array, length, begin, end); });
   }
 
   [[nodiscard]] constexpr const gausskl_batch& raw() const noexcept { return raw_; }
@@ -182,9 +181,8 @@ inline constexpr StandardNormal standard_normal;
 namespace detail {
 
 template <class P, class Q>
-using Value =
-    std::conditional_t<std::is_void_v<typename P::value_type>, typename Q::value_type,
-                       typename P::value_type>;
+using Value = std::conditional_t<std::is_void_v<typename P::value_type>, typename Q::value_type,
+                                 typename P::value_type>;
 
 /// Two operands that are computed in one type.
 template <class P, class Q>

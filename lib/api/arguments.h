@@ -35,7 +35,8 @@ bool unknown_fields_are_zero(const void* fields, size_t known, size_t size);
 template <class Struct>
 bool is_well_formed(const Struct& given) {
   if (given.size < sizeof(Struct) || given.flags != 0) return false;
-  return given.size == sizeof(Struct) || unknown_fields_are_zero(&given, sizeof(Struct), given.size);
+  return given.size == sizeof(Struct) ||
+         unknown_fields_are_zero(&given, sizeof(Struct), given.size);
 }
 
 // Checks `array`'s indices against `rows` and attaches them to `out`.

@@ -35,7 +35,8 @@ const char* gausskl_message(int32_t code) {
     case GAUSSKL_DIM_MISMATCH:
       return "the operands differ in dim";
     case GAUSSKL_PARTIAL_ROW:
-      return "an array's size does not fit dim: it must hold whole rows, and a shared one exactly one";
+      return "an array's size does not fit dim: it must hold whole rows, and a shared one exactly "
+             "one";
     case GAUSSKL_COUNT_MISMATCH:
       return "counts disagree: arrays of a batch must match unless shared or constant, and "
              "operands unless one holds a single Gaussian";

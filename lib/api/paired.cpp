@@ -2,6 +2,7 @@
 #include "parallel/paired.h"
 
 #include "api/arguments.h"
+#include "api/one_pair.h"
 
 using namespace gausskl::impl;
 
@@ -9,8 +10,8 @@ namespace {
 
 enum class Want : uint8_t { kValues, kSymmetricValues, kTerms };
 
-Report fill(Want want, const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out,
-            const gausskl_options* options) {
+[[gnu::noinline]] Report fill(Want want, const gausskl_batch* p, const gausskl_batch* q,
+                              const gausskl_output* out, const gausskl_options* options) {
   const DefaultFloatMode mode;
   Pairs pairs;
   if (const Fault fault = resolve_pairs(p, q, pairs)) return Report(fault);
@@ -29,10 +30,30 @@ Report fill(Want want, const gausskl_batch* p, const gausskl_batch* q, const gau
   });
 }
 
+[[gnu::noinline]] Report add_up(const gausskl_batch* p, const gausskl_batch* q, double* sum,
+                                const gausskl_options* options) {
+  const DefaultFloatMode mode;
+  Pairs pairs;
+  Fault fault = resolve_pairs(p, q, pairs);
+  if (!fault) fault = {resolve_options(options)};
+  double total = 0;
+  const Report report = fault ? Report(fault) : with_computed_type(pairs.p, [&]<class T>(T) {
+    return Paired<T>::sum(pairs, total, *options);
+  });
+  write(report.code == GAUSSKL_OK ? total : kNaN<double>, sum);
+  return report;
+}
+
 }  // namespace
 
 gausskl_status gausskl_kl(const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out,
                           const gausskl_options* options) {
+  if (out != nullptr && out->count == 1 && out->layout == GAUSSKL_PACKED && out->data != nullptr) {
+    if (out->type == GAUSSKL_FLOAT32 && try_one_pair<float, float>(p, q, out->data, options))
+      return {};
+    if (out->type == GAUSSKL_FLOAT64 && try_one_pair<double, double>(p, q, out->data, options))
+      return {};
+  }
   return fill(Want::kValues, p, q, out, options);
 }
 
@@ -49,14 +70,7 @@ gausskl_status gausskl_kl_terms(const gausskl_batch* p, const gausskl_batch* q,
 gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_batch* q, double* sum,
                               const gausskl_options* options) {
   if (sum == nullptr) return Report({GAUSSKL_NULL_POINTER});
-  const DefaultFloatMode mode;
-  Pairs pairs;
-  Fault fault = resolve_pairs(p, q, pairs);
-  if (!fault) fault = {resolve_options(options)};
-  double total = 0;
-  const Report report = fault ? Report(fault) : with_computed_type(pairs.p, [&]<class T>(T) {
-    return Paired<T>::sum(pairs, total, *options);
-  });
-  write(report.code == GAUSSKL_OK ? total : kNaN<double>, sum);
-  return report;
+  const bool done = try_one_pair<float, double>(p, q, sum, options) ||
+                    try_one_pair<double, double>(p, q, sum, options);
+  return done ? Report() : add_up(p, q, sum, options);
 }

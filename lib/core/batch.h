@@ -98,6 +98,16 @@ struct Pairs {
   [[nodiscard]] bool is_full() const { return p.is_full() || q.is_full(); }
 };
 
+// A single pair of one form, in four plain arrays of the computed type.
+struct OnePair {
+  const void* mean_p;
+  const void* spread_p;
+  const void* mean_q;  // both of q's are null for the standard normal
+  const void* spread_q;
+  size_t dim;
+  int32_t form;
+};
+
 struct Range {
   size_t begin;
   size_t end;

@@ -31,4 +31,20 @@ class Buffer {
   std::unique_ptr<T, Release> data_;
 };
 
+// On the stack up to kOnStack elements. get() is null if memory ran out.
+template <class T, size_t kOnStack>
+class SmallBuffer {
+ public:
+  explicit SmallBuffer(size_t count) {  // NOLINT(*-member-init)
+    if (count > kOnStack) data_ = heap_.allocate(count) ? heap_.get() : nullptr;
+  }
+
+  [[nodiscard]] T* get() const { return data_; }
+
+ private:
+  alignas(kCacheLine) T stack_[kOnStack];
+  Buffer<T> heap_;
+  T* data_ = stack_;
+};
+
 }  // namespace gausskl::impl

@@ -29,6 +29,6 @@ Function* for_active_isa(Function* avx512, Function* avx2, Function* baseline) {
 
 // The active target's copy of a function. HWY_DYNAMIC_DISPATCH is not used because its choice is
 // process-wide: a host that also uses Highway would change ours, and GAUSSKL_ISA would change its.
-#define GAUSSKL_DISPATCH(function)                                  \
+#define GAUSSKL_DISPATCH(function)                                          \
   ::gausskl::impl::for_active_isa<decltype(HWY_STATIC_DISPATCH(function))>( \
       HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), &HWY_STATIC_DISPATCH(function))

@@ -165,12 +165,6 @@ HWY_INLINE auto with_form(int32_t form, Body body) {
                                          : with_paired_form<V>(form, body);
 }
 
-template <class V>
-HWY_INLINE V nan_where_doubted(V value, Bits<V> doubt, uint64_t doubt_bits) {
-  const auto trusted = hn::And(doubt, splat<Bits<V>>(doubt_bits)) == splat<Bits<V>>(0);
-  return hn::IfThenElse(hn::RebindMask(hn::DFromV<V>(), trusted), value, hn::NaN(hn::DFromV<V>()));
-}
-
 // Converts spreads in place, rounding `count` up to whole vectors. Doubted ones become NaN.
 template <class T>
 HWY_NOINLINE void to_variances(int32_t form, T* spreads, size_t count) {

@@ -35,22 +35,23 @@ HWY_INLINE void each_tile(const Pairs& pairs, Range rows, Report& report, Consum
   for (size_t row = rows.begin; row < rows.end;) {
     const Range tile = tiles.next_tile(row, rows.end);
     if (HWY_UNLIKELY(!tiles.compute(tile))) reject_invalid_rows(pairs, tile, tiles.terms(), report);
-    consume(tile, tiles.terms());
+    consume(tile, tiles);
     row = tile.end;
   }
 }
 
 template <class T>
 void values(const Pairs& pairs, Range rows, T* out, Report& report) {
-  each_tile<T>(pairs, rows, report, [&](Range tile, const T* terms) GAUSSKL_INLINE {
-    sum_rows(terms, tile.size(), pairs.dim(), out + (tile.begin - rows.begin));
+  each_tile<T>(pairs, rows, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
+    tiles.sum_terms(tile.size(), out + (tile.begin - rows.begin));
   });
 }
 
 template <class T>
 void terms(const Pairs& pairs, Range rows, Sink out, Report& report) {
   const size_t row_bytes = pairs.dim() * sizeof(T);
-  each_tile<T>(pairs, rows, report, [&](Range tile, const T* terms) GAUSSKL_INLINE {
+  each_tile<T>(pairs, rows, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
+    const T* terms = tiles.terms();
     if (out.stride == static_cast<ptrdiff_t>(row_bytes)) {
       std::memcpy(out.row(tile.begin), terms, tile.size() * row_bytes);
       return;
@@ -67,15 +68,64 @@ double part_of_row(const Pairs& pairs, size_t row, Range columns, std::byte* ter
   for (size_t column = columns.begin; column < columns.end; column += kTileSize<T>) {
     const Range tile{column, std::min(columns.end, column + kTileSize<T>)};
     TermTiles<T> tiles(pairs, 1, tile);
-    // The row is left unwritten here so that its inputs, which may be the same memory, keep the cause.
+    // The row is left unwritten here so that its inputs, which may be the same memory, keep the
+    // cause.
     if (!tiles.compute({row, row + 1})) return kNaN<double>;
     if (terms != nullptr) {
       std::memcpy(terms + column * sizeof(T), tiles.terms(), tile.size() * sizeof(T));
     } else {
-      sum.add(sum_lanes<T>(lane_sums(tiles.terms(), tile.size())));
+      T part = 0;
+      tiles.sum_terms(1, &part);
+      sum.add(part);
     }
   }
   return sum.value();
+}
+
+// It adds in the order of TermTiles, but keeps everything in registers for latency's sake.
+template <class T, class Form, Mode kMode>
+HWY_NOINLINE T one_pair_of(const void* mean_p, const void* spread_p, const void* mean_q,
+                           const void* spread_q, size_t dim) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  constexpr size_t N = kLanes<T>;
+  const std::array arrays{mean_p, spread_p, mean_q, spread_q};
+  const auto address = [&](Stream stream, size_t i) {
+    return static_cast<const T*>(arrays[stream]) + i;
+  };
+  auto doubt = splat<Bits<V>>(0);
+  const auto term = [&](size_t i) GAUSSKL_INLINE {
+    return term_from<Form, kMode, V>(
+        [&](Stream stream) GAUSSKL_INLINE { return in_register(load<T>(d, address(stream, i))); },
+        doubt);
+  };
+  V sum;
+  if (is_ragged<T>(dim)) {
+    const size_t whole = dim / N * N;
+    // Spare lanes hold the standard normal on both sides, whose term is 0.
+    sum = term_from<Form, kMode, V>(
+        [&](Stream stream) GAUSSKL_INLINE {
+          const int spare = stream == kMeanP || stream == kMeanQ ? 0 : Form::kUnit;
+          return hn::IfThenElse(hn::FirstN(d, dim - whole),
+                                load_first<T>(d, address(stream, whole), dim - whole),
+                                splat<V>(spare));
+        },
+        doubt);
+    for (size_t i = 0; i < whole; i += N) sum += term(i);
+  } else {
+    sum = lane_sums<T>(dim, term, [](size_t, V) GAUSSKL_INLINE {});
+  }
+  const T value = sum_lanes<T>(sum);
+  return HWY_LIKELY(hn::AllTrue(d, trusted<V>(doubt, Form::kDoubt))) ? value : kNaN<T>;
+}
+
+template <class T>
+T one_pair(const OnePair& pair) {
+  return with_paired_form<Vec<T>>(pair.form, [&]<class Form>(Form) GAUSSKL_INLINE {
+    const auto kernel = pair.mean_q == nullptr ? one_pair_of<T, Form, Mode::kStandard>
+                                               : one_pair_of<T, Form, Mode::kPlain>;
+    return kernel(pair.mean_p, pair.spread_p, pair.mean_q, pair.spread_q, pair.dim);
+  });
 }
 
 }  // namespace
@@ -99,6 +149,11 @@ template <class T>
 double DiagonalKernels<T>::part_of_row(const Pairs& pairs, size_t row, Range columns,
                                        std::byte* terms) {
   return GAUSSKL_DISPATCH(part_of_row<T>)(pairs, row, columns, terms);
+}
+
+template <class T>
+T DiagonalKernels<T>::one_pair(const OnePair& pair) {
+  return GAUSSKL_DISPATCH(one_pair<T>)(pair);
 }
 
 template <class T>

@@ -21,6 +21,9 @@ struct DiagonalKernels {
   // The sum over some columns of one row, NaN if one is invalid. A non-null `terms` is the row.
   static double part_of_row(const Pairs& pairs, size_t row, Range columns, std::byte* terms);
 
+  // A shortcut that gives the bits that `values` would, where its result is finite.
+  static T one_pair(const OnePair& pair);
+
   static double total(const T* values, size_t count);
 };
 

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "diagonal/forms-inl.h"
+#include "math/row_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -28,9 +29,6 @@ enum class Mode : uint8_t {
   kWeighted,  // q's weights were computed beforehand, which pays for logarithmic forms
   kHoisted,   // both parts were: kSpreadP holds the spread part and kWeightQ the weight
 };
-
-// Far enough to cover the latency of main memory at the loop's own pace.
-inline constexpr size_t kPrefetchBytes = 1024;
 
 template <class Form, Mode kMode, class V, class Load>
 HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
@@ -54,38 +52,40 @@ HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
   }
 }
 
-// Writes rows × length terms, packed, from streams stored as S. `length` is at least one vector.
-// `doubted` gets a vector with NaN in each lane where any term was doubted, and 0 in the others.
+// Reads streams stored as S, and writes rows × length `terms`, packed. `length` is at least one
+// vector. `sums` gets each row's lane_sums. `doubted` gets a vector that is NaN in the lanes where
+// a term is doubted or their sum overflows.
 template <class T, class S, class Form, Mode kMode>
-HWY_NOINLINE void term_loop(const Streams& streams, size_t rows, size_t length, T* HWY_RESTRICT out,
-                            T* HWY_RESTRICT doubted) {
+HWY_NOINLINE void term_loop(const Streams& streams, size_t rows, size_t length,
+                            T* HWY_RESTRICT terms, T* HWY_RESTRICT sums, T* HWY_RESTRICT doubted) {
   using V = Vec<T>;
   const Tag<T> d;
-  constexpr size_t N = kLanes<T>;
-  auto at = streams.at;
+  std::array<const std::byte*, kStreamCount> at;  // NOLINT(*-member-init)
+  // One by one: a wider load would stall on the caller's narrower stores.
+  const volatile auto* given = streams.at.data();
+  for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = given[stream];
   auto doubt = splat<Bits<V>>(0);
-  const auto step = [&](size_t i, bool fetch) GAUSSKL_INLINE {
-    const auto input = [&](Stream stream) GAUSSKL_INLINE {
-      const std::byte* from = at[stream] + i * sizeof(S);
-      if (fetch) prefetch(from, kPrefetchBytes);
-      return load<S>(d, from);
-    };
-    const V term = term_from<Form, kMode, V>(input, doubt);
-    check_finite(term, doubt);
-    hn::StoreU(term, d, out + i);
-  };
-  for (;; out += length) {
-    size_t i = 0;
-    for (; i + N <= length; i += N) step(i, true);
-    if (i < length) step(length - N, false);
+  const auto keep = [&](size_t i, V term) GAUSSKL_INLINE { hn::StoreU(term, d, terms + i); };
+  for (;; terms += length, sums += kLanes<T>) {
+    const V sum = lane_sums<T>(
+        length,
+        [&](size_t i) GAUSSKL_INLINE {
+          const auto input = [&](Stream stream) GAUSSKL_INLINE {
+            return in_register(load<S>(d, at[stream] + i * sizeof(S)));
+          };
+          return term_from<Form, kMode, V>(input, doubt);
+        },
+        keep);
+    check_finite(sum, doubt);
+    hn::Store(sum, d, sums);
     if (--rows == 0) break;
     for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] += streams.stride[stream];
   }
-  hn::StoreU(nan_where_doubted(hn::Zero(d), doubt, Form::kDoubt), d, doubted);
+  hn::Store(nan_where_doubted(hn::Zero(d), doubt, Form::kDoubt), d, doubted);
 }
 
 template <class T>
-using TermLoop = void (*)(const Streams&, size_t, size_t, T*, T*);
+using TermLoop = void (*)(const Streams&, size_t, size_t, T*, T*, T*);
 
 // Half-precision `storage` is available in the modes that hoist nothing.
 template <class T>

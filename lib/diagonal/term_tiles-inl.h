@@ -1,7 +1,7 @@
 // Computes the terms of any two diagonal batches, one small tile at a time.
 //
-// Arrays that the hot loop can read in place are not copied. The others (gathered, constant, of mixed
-// forms or types, or with short rows far apart) are staged through tiles on the stack.
+// Arrays that the hot loop can read in place are not copied. The others (gathered, constant, of
+// mixed forms or types, or with short rows far apart) are staged through tiles on the stack.
 #if defined(GAUSSKL_DIAGONAL_TERM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
 #undef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
@@ -12,10 +12,17 @@
 #include "diagonal/careful.h"
 #include "diagonal/kernels.h"
 #include "diagonal/term_loops-inl.h"
-#include "math/row_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
+
+inline constexpr size_t kRaggedVectors = 6;
+
+// Row by row, the loop would repeat too large a share of the work at the end of such a row.
+template <class T>
+constexpr bool is_ragged(size_t length) {
+  return length % kLanes<T> != 0 && length < kRaggedVectors * kLanes<T>;
+}
 
 template <class T>
 class TermTiles {
@@ -24,23 +31,30 @@ class TermTiles {
   HWY_INLINE TermTiles(const Pairs& pairs, size_t rows, Range columns)  // NOLINT(*-member-init)
       : pairs_(pairs), columns_(columns) {
     const size_t length = columns.size();
+    by_rows_ = length > N && !is_ragged<T>(length);
     rows_per_tile_ = rows;
     if (rows * length > kTileSize<T>) {
       rows_per_tile_ = kTileSize<T> / length;
+      // Memory idles while a tile's short rows are summed, so tiles shrink when it is the limit.
+      if (pairs.count * length > kElementsInCache && !by_rows_) {
+        rows_per_tile_ = std::min(rows_per_tile_, std::max(2 * N, kTileSize<T> / 8 / length));
+      }
       if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
     }
     const bool same_form = pairs.p.form == pairs.q.form && pairs.p.form != GAUSSKL_SOFTPLUS_STDDEV;
     form_ = same_form ? pairs.p.form : GAUSSKL_VARIANCE;
     mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
     if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
-    streams_ = {};
+    streams_.at = {};
+    streams_.stride = {};
 
     // The usual case: packed arrays of one type and form.
     int32_t storage = pairs.p.mean.type;
     const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
     bool in_place = same_form && rows * length >= N;
     bool flat = true;
-    each_input([&](Stream, const Rows& input) GAUSSKL_INLINE {
+    each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
+      streams_.stride[stream] = input.stride;
       in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
       flat &= rows == 1 || input.stride == packed;
     });
@@ -65,14 +79,23 @@ class TermTiles {
     });
     const size_t count = rows.size() * columns_.size();
     alignas(kCacheLine) T doubted[N];
-    if (by_rows_) {
-      loop_(streams_, rows.size(), columns_.size(), terms_, doubted);
-    } else {
-      loop_(streams_, 1, std::max(count, N), terms_, doubted);
-    }
+    loop_(streams_, by_rows_ ? rows.size() : 1, by_rows_ ? columns_.size() : std::max(count, N),
+          terms_, lane_sums_, doubted);
     const Tag<T> d;
     const auto suspects = hn::And(hn::IsNaN(hn::Load(d, doubted)), hn::FirstN(d, count));
     return HWY_LIKELY(hn::AllFalse(d, suspects)) || repair(rows);
+  }
+
+  // Sums each row of the terms just computed.
+  HWY_INLINE void sum_terms(size_t rows, T* out) {
+    const size_t length = columns_.size();
+    if (length <= N) return sum_rows(terms_, rows, length, out);
+    if (by_rows_) return sum_rows(lane_sums_, rows, N, out);
+    for (size_t row = 0; row < rows; row += kMostRows) {
+      const size_t count = std::min(kMostRows, rows - row);
+      ragged_lane_sums<kRaggedVectors>(terms_ + row * length, count, length, lane_sums_);
+      sum_rows(lane_sums_, count, N, out + row);
+    }
   }
 
   // The rows that the next tile should take: a last tile shorter than a vector starts early.
@@ -85,6 +108,8 @@ class TermTiles {
  private:
   static constexpr size_t N = kLanes<T>;
   static constexpr size_t kInputs = 4;
+  static constexpr size_t kElementsInCache = 1 << 20;
+  static constexpr size_t kMostRows = kTileSize<T> / (2 * N);  // where the loop goes row by row
 
   [[nodiscard]] HWY_INLINE const Batch& batch_of(Stream stream) const {
     return stream <= kSpreadP ? pairs_.p : pairs_.q;
@@ -113,9 +138,12 @@ class TermTiles {
     const bool hoists_weights =
         hoists_parts || (shares_q && mode_ == Mode::kPlain && is_logarithmic(form_));
     if (hoists_parts && mode_ == Mode::kStandard) mode_ = Mode::kPlain;
-    // Row by row, the loop repeats up to a vector of work at the end of each.
-    by_rows_ = length % N == 0 || length >= 6 * N;
-    const int32_t storage = in_place && by_rows_ && !hoists_weights ? pairs_.p.mean.type : kTypeOf<T>;
+    if (length == N) {
+      by_rows_ = true;
+      rows_per_tile_ = std::min(rows_per_tile_, kMostRows);
+    }
+    const int32_t storage =
+        in_place && by_rows_ && !hoists_weights ? pairs_.p.mean.type : kTypeOf<T>;
     const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
     const Range fixed_rows{0, by_rows_ ? 1 : rows_per_tile_};
 
@@ -125,7 +153,6 @@ class TermTiles {
       const bool readable = input.type == storage && input.indices == nullptr &&
                             !input.is_constant() && rows * length >= N &&
                             (by_rows_ || rows == 1 || input.stride == packed);
-      streams_.stride[stream] = input.stride;
       if (readable && !hoisted && !converts(stream)) return;
       tile_of_[stream] = staging_[tiles_used++];
       streams_.at[stream] = reinterpret_cast<const std::byte*>(tile_of_[stream]);
@@ -159,8 +186,15 @@ class TermTiles {
     valid_ = true;
     if (!by_rows_) {
       repair_run(rows.begin, 0, {0, rows.size() * length});
-    } else {
-      for (size_t row = 0; row < rows.size(); ++row) repair_run(rows.begin, row, {0, length});
+      return valid_;
+    }
+    for (size_t row = 0; row < rows.size(); ++row) {
+      repair_run(rows.begin, row, {0, length});
+      const auto term = [&](size_t i) GAUSSKL_INLINE {
+        return hn::LoadU(Tag<T>(), terms_ + row * length + i);
+      };
+      hn::Store(lane_sums<T>(length, term, [](size_t, Vec<T>) GAUSSKL_INLINE {}), Tag<T>(),
+                lane_sums_ + row * N);
     }
     return valid_;
   }
@@ -177,9 +211,9 @@ class TermTiles {
                          static_cast<ptrdiff_t>(start * element_bytes_);
     }
     alignas(kCacheLine) T doubted[N];
-    alignas(kCacheLine) T unused[kRepairRun];
+    alignas(kCacheLine) T unused[kRepairRun + N];
     if (run.size() <= kRepairRun) {
-      loop_(part, 1, std::max(run.size(), N), unused, doubted);
+      loop_(part, 1, std::max(run.size(), N), unused + N, unused, doubted);
       if (hn::AllFalse(Tag<T>(), hn::IsNaN(hn::Load(Tag<T>(), doubted)))) return;
     }
     if (run.size() > N) {
@@ -192,8 +226,8 @@ class TermTiles {
     for (size_t i = run.begin; i < run.end; ++i) {
       if (!std::isnan(doubted[i - start])) continue;
       const size_t place = row * length + i;
-      terms_[place] = careful_term<T>(pairs_, first_row + place / length,
-                                      columns_.begin + place % length);
+      terms_[place] =
+          careful_term<T>(pairs_, first_row + place / length, columns_.begin + place % length);
       valid_ &= !std::isnan(terms_[place]);
     }
   }
@@ -206,12 +240,13 @@ class TermTiles {
   size_t element_bytes_;
   int32_t form_;
   Mode mode_;
-  bool by_rows_ = false;
+  bool by_rows_;
   bool valid_;
   TermLoop<T> loop_;
   Streams streams_;
   std::array<T*, kInputs> tile_of_{};
   alignas(kCacheLine) T terms_[kTileSize<T> + kRowSumSlack<T>];
+  alignas(kCacheLine) T lane_sums_[kMostRows * N];
   alignas(kCacheLine) T staging_[kInputs][kTileSize<T> + N];
 };
 

@@ -40,6 +40,17 @@ HWY_INLINE V polynomial(V x, const std::array<hn::TFromV<V>, kCount>& coefficien
   return sum;
 }
 
+template <class V>
+HWY_INLINE auto trusted(Bits<V> doubt, uint64_t doubt_bits) {
+  const auto clear = hn::And(doubt, splat<Bits<V>>(doubt_bits)) == splat<Bits<V>>(0);
+  return hn::RebindMask(hn::DFromV<V>(), clear);
+}
+
+template <class V>
+HWY_INLINE V nan_where_doubted(V value, Bits<V> doubt, uint64_t doubt_bits) {
+  return hn::IfThenElse(trusted<V>(doubt, doubt_bits), value, hn::NaN(hn::DFromV<V>()));
+}
+
 // Doubts lanes that are infinite or NaN, under either set of doubt bits.
 template <class V>
 HWY_INLINE void check_finite(V x, Bits<V>& doubt) {
@@ -96,7 +107,7 @@ struct PowerSplit {
 
   HWY_INLINE PowerSplit(V x, Bits<V>& doubt) {
     // Adding this rounds to an integer, and leaves the exponent of 2ᵏ⁻¹ in the low bits.
-    constexpr T kRounder = T{1.5} * (uint64_t{1} << kMantissaBits<V>) + (kExponentBias<V> - 1);
+    constexpr T kRounder = T{1.5} * (uint64_t{1} << kMantissaBits<V>)+(kExponentBias<V> - 1);
     const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), splat<V>(kRounder));
     const V k = rounded - splat<V>(kRounder);
     doubt = hn::Or(doubt, bits_of(splat<V>(kRounder + kHighest)) - bits_of(rounded));

@@ -31,51 +31,56 @@ HWY_INLINE auto fold_leaves(size_t first, Leaf leaf) {
   }
 }
 
-// Lane by lane, over at least one vector's length. No lane adds more than 8 terms in sequence
-// before they are combined, since equal terms round the same way every time.
-template <class T>
-HWY_INLINE Vec<T> lane_sums(const T* row, size_t length) {
+// Adds at(i) lane by lane over a row of at least one vector, whose last vector may overlap the one
+// before. Equal terms round the same way every time, so no lane adds over 16 in sequence.
+// Also calls keep(i, vector) on what it adds.
+template <class T, class At, class Keep>
+HWY_INLINE Vec<T> lane_sums(size_t length, At at, Keep keep) {
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
-  const size_t whole = length / N * N;
-  Vec<T> sum = hn::IfThenElseZero(hn::FirstN(d, length - whole), hn::LoadU(d, row + whole));
-  const auto two = [&](size_t i) GAUSSKL_INLINE {
-    return hn::LoadU(d, row + i) + hn::LoadU(d, row + i + N);
-  };
-  const auto eight = [&](size_t i) GAUSSKL_INLINE {
-    return (two(i) + two(i + 2 * N)) + (two(i + 4 * N) + two(i + 6 * N));
-  };
+  const size_t paired = length / (2 * N) * (2 * N);
+  Vec<T> sum = hn::Zero(d);
   size_t i = 0;
-  for (; i + 64 * N <= whole; i += 64 * N) {
-    Vec<T> block = eight(i);
-    for (size_t j = 8 * N; j < 64 * N; j += 8 * N) block += eight(i + j);
+  while (i < paired) {
+    Vec<T> block = hn::Zero(d);
+    const size_t end = std::min(paired, i + 32 * N);
+    for (; i < end; i += 2 * N) {
+      const Vec<T> first = at(i);
+      const Vec<T> second = at(i + N);
+      keep(i, first);
+      keep(i + N, second);
+      block += first + second;
+    }
     sum += block;
   }
-  for (; i + 8 * N <= whole; i += 8 * N) sum += eight(i);
-  if (i + 4 * N <= whole) {
-    sum += two(i) + two(i + 2 * N);
-    i += 4 * N;
+#pragma GCC unroll 1
+  for (; i < length; i += N) {
+    const size_t start = std::min(i, length - N);
+    const Vec<T> last = at(start);
+    keep(start, last);
+    sum += hn::IfThenZeroElse(hn::FirstN(d, i - start), last);
   }
-  if (i + 2 * N <= whole) {
-    sum += two(i);
-    i += 2 * N;
-  }
-  return i < whole ? sum + hn::LoadU(d, row + i) : sum;
+  return sum;
 }
 
+// In the order of fold_leaves, but with less latency.
 template <class T>
 HWY_INLINE T sum_lanes(Vec<T> v) {
-  for (size_t n = kLanes<T>; n > 1; n /= 2) v = add_neighbours(v, v);
+  const Tag<T> d;
+  v += hn::Reverse2(d, v);
+  if constexpr (kLanes<T> >= 4) v += hn::Reverse4(d, v);
+  if constexpr (kLanes<T> >= 8) v += hn::Reverse8(d, v);
+  if constexpr (kLanes<T> >= 16) v += hn::Reverse(d, v);
   return hn::GetLane(v);
 }
 
 // Rows no longer than a vector. Each load spreads several of them into slots of kWidth lanes.
 template <size_t kWidth, class T>
-HWY_INLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* out) {
+HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* out) {
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
-  if constexpr (kWidth < N) {
-    if (length > kWidth) return sum_short_rows<kWidth * 2>(tile, rows, length, out);
+  if constexpr (kWidth > 1) {
+    if (length <= kWidth / 2) return sum_short_rows<kWidth / 2>(tile, rows, length, out);
   }
   const auto each_group = [&](auto arrange) GAUSSKL_INLINE {
     for (size_t row = 0; row < rows; row += N) {
@@ -104,25 +109,36 @@ HWY_INLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* out
   }
 }
 
+// Rows of two to kMostVectors vectors, the last of them partly filled.
+template <size_t kMostVectors, class T>
+HWY_INLINE void ragged_lane_sums(const T* tile, size_t rows, size_t length, T* out) {
+  const Tag<T> d;
+  constexpr size_t N = kLanes<T>;
+  constexpr size_t kWhole = (kMostVectors - 1) * N;
+  if constexpr (kMostVectors > 2) {
+    if (length <= kWhole) return ragged_lane_sums<kMostVectors - 1>(tile, rows, length, out);
+  }
+  const auto used = hn::FirstN(d, length - kWhole);
+  for (size_t row = 0; row < rows; ++row, tile += length) {
+    Vec<T> sum = hn::IfThenElseZero(used, hn::LoadU(d, tile + kWhole));
+    for (size_t i = 0; i < kWhole; i += N) sum += hn::LoadU(d, tile + i);
+    hn::Store(sum, d, out + row * N);
+  }
+}
+
 // How far past its last row sum_rows reads. Those values do not reach any result.
 template <class T>
 inline constexpr size_t kRowSumSlack = kLanes<T> * kLanes<T>;
 
+// For rows of at most one vector.
 template <class T>
-HWY_NOINLINE void sum_rows(const T* tile, size_t rows, size_t length, T* out) {
-  const Tag<T> d;
-  constexpr size_t N = kLanes<T>;
-  if (length <= N && rows > 1) return sum_short_rows<1>(tile, rows, length, out);
-  size_t row = 0;
-  alignas(kCacheLine) T partial[N * N];
-  for (; row + N <= rows; row += N) {
-    for (size_t i = 0; i < N; ++i) {
-      hn::Store(lane_sums(tile + (row + i) * length, length), d, partial + i * N);
-    }
-    const auto leaf = [&](size_t i) GAUSSKL_INLINE { return hn::Load(d, partial + i * N); };
-    hn::StoreU(fold_leaves<N>(0, leaf), d, out + row);
+HWY_INLINE void sum_rows(const T* tile, size_t rows, size_t length, T* out) {
+  if (rows > 2) return sum_short_rows<kLanes<T>>(tile, rows, length, out);
+  for (size_t row = 0; row < rows; ++row) {
+    const auto used = hn::FirstN(Tag<T>(), length);
+    write(sum_lanes<T>(hn::IfThenElseZero(used, hn::LoadU(Tag<T>(), tile + row * length))), out,
+          row);
   }
-  for (; row < rows; ++row) write(sum_lanes<T>(lane_sums(tile + row * length, length)), out, row);
 }
 
 // The sum of some results, in double. `values` needs no slack.

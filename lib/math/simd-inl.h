@@ -64,6 +64,15 @@ HWY_INLINE hn::Vec<D> load(D d, const void* from) {
   return widen(d, hn::LoadU(hn::Rebind<S, D>(), static_cast<const S*>(from)));
 }
 
+// GCC folds a load into every instruction that uses it, and misaligned ones cost double each time.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 // Reads only the first `count` elements. The other lanes are zero.
 template <class S, class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const void* from, size_t count) {
@@ -124,13 +133,11 @@ HWY_NOINLINE void stage_rows(const Rows& from, Range rows, Range columns, T* HWY
       });
     } else if (length == 1 && rows.size() > 1) {
       const hn::CappedTag<T, 1> one;
-      each_row([&](const std::byte* row) GAUSSKL_INLINE {
-        hn::StoreU(load<S>(one, row), one, out);
-      });
+      each_row([&](const std::byte* row)
+                   GAUSSKL_INLINE { hn::StoreU(load<S>(one, row), one, out); });
     } else {
-      each_row([&](const std::byte* row) GAUSSKL_INLINE {
-        hn::StoreU(load_first<S>(d, row, length), d, out);
-      });
+      each_row([&](const std::byte* row)
+                   GAUSSKL_INLINE { hn::StoreU(load_first<S>(d, row, length), d, out); });
     }
   });
 }

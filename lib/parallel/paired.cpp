@@ -4,6 +4,7 @@
 
 #include "diagonal/careful.h"
 #include "diagonal/kernels.h"
+#include "full/kernels.h"
 
 namespace gausskl::impl {
 namespace {
@@ -102,6 +103,7 @@ double work_per_pair(const Pairs& pairs) {
 
 template <class T>
 void Paired<T>::serial_values(const Pairs& pairs, Range rows, T* out, Report& report) {
+  if (pairs.is_full()) return FullKernels<T>::values(pairs, rows, out, report);
   if (!has_long_rows<T>(pairs)) return DiagonalKernels<T>::values(pairs, rows, out, report);
   for (size_t i = 0; i < rows.size(); ++i) {
     write(long_row<T>(pairs, rows.begin + i, nullptr, Team(kOneThread, 0), report), out, i);

@@ -22,7 +22,8 @@ class Team {
 
   [[nodiscard]] size_t size() const { return size_; }
 
-  // Gives each thread an equal share of [0, count), in multiples of `grain`, as body(range, report).
+  // Gives each thread an equal share of [0, count), in multiples of `grain`, as body(range,
+  // report).
   template <class Body>
   Report split(size_t count, size_t grain, Body body) const {
     Report merged;

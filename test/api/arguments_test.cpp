@@ -22,11 +22,13 @@ using FloatBatch = Batch<float, Shape::diagonal>;
 static_assert(MakesSpread<const Floats&> && MakesSpread<std::span<const float>>);
 static_assert(!MakesSpread<Floats> && !MakesSpread<std::array<float, 2>> && !MakesShared<Floats>);
 static_assert(!MakesSpread<std::vector<int>&> && !MakesBatch<Floats, Floats>);
-static_assert(MakesBatch<std::vector<float16>&, Floats> && !MakesBatch<std::vector<double>&, Floats>);
+static_assert(MakesBatch<std::vector<float16>&, Floats> &&
+              !MakesBatch<std::vector<double>&, Floats>);
 static_assert(MakesCall<FloatBatch, StandardNormal, std::span<float>>);
 static_assert(!MakesCall<FloatBatch, Batch<double, Shape::diagonal>, Floats&>);
 static_assert(!MakesCall<FloatBatch, FloatBatch, std::vector<double>&>);
-static_assert(!MakesCall<FloatBatch, FloatBatch, const Floats&> && !MakesCall<FloatBatch, FloatBatch, Floats>);
+static_assert(!MakesCall<FloatBatch, FloatBatch, const Floats&> &&
+              !MakesCall<FloatBatch, FloatBatch, Floats>);
 static_assert(Gathers<std::vector<int>&> && !Gathers<std::vector<int>> && !Gathers<Floats&>);
 
 TEST_CASE("a bad call names its cause and writes nothing") {
@@ -61,8 +63,10 @@ TEST_CASE("a bad call names its cause and writes nothing") {
   }
   const float* null = nullptr;
   refuses(diagonal(2, rows(null, 3, elements(2)), variance(six)), good, GAUSSKL_NULL_POINTER);
-  refuses(diagonal(2, rows(six.data(), 3, elements(PTRDIFF_MAX / 2)), variance(six)), good, GAUSSKL_TOO_LARGE);
-  refuses(diagonal(2, rows(six.data(), SIZE_MAX, bytes(0)), variance(six)), good, GAUSSKL_TOO_LARGE);
+  refuses(diagonal(2, rows(six.data(), 3, elements(PTRDIFF_MAX / 2)), variance(six)), good,
+          GAUSSKL_TOO_LARGE);
+  refuses(diagonal(2, rows(six.data(), SIZE_MAX, bytes(0)), variance(six)), good,
+          GAUSSKL_TOO_LARGE);
   refuses(full(4097, six, covariance(six)), good, GAUSSKL_BAD_DIM);
   refuses(good, good, GAUSSKL_BAD_THREADS, {.threads = -1});
 }

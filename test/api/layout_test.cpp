@@ -17,16 +17,33 @@ void each_operands(Check check) {
     for (const int32_t form : kDiagonalForms) {
       CAPTURE(dim);
       CAPTURE(form);
-      const size_t count = random.below(3) == 0 ? 2 + random.below(6) : 2048 / dim + 2 + random.below(9);
+      const size_t count =
+          random.below(3) == 0 ? 2 + random.below(6) : 2048 / dim + 2 + random.below(9);
       Moments p = ordinary(random, dim, count);
       p.log_variance[random.below(dim * count)] = -80;
       const int32_t form_q = random.below(4) == 0 ? kDiagonalForms[random.below(6)] : form;
       check(p.as<T>(form), ordinary(random, dim, count).as<T>(form_q), random.below(3) == 0);
     }
   }
+  for (const size_t dim : {1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 25, 32, 33, 41}) {
+    for (const int32_t form : kFullForms) {
+      CAPTURE(dim);
+      CAPTURE(form);
+      const size_t count = dim > 20 ? 5 : 35;
+      const Factors p = Factors(dim, count).moved(random, 1, 0.5);
+      Factors q = Factors(dim, count).moved(random, 1, 0.5);
+      // A third of the pairs are close enough to be redone in double.
+      const Factors near = p.moved(random, 1e-3, 1e-3);
+      std::copy_n(near.mean.begin(), count / 3 * dim, q.mean.begin());
+      std::copy_n(near.factor.begin(), count / 3 * dim * dim, q.factor.begin());
+      check(p.as<T>(form), q.as<T>(form), form != GAUSSKL_COVARIANCE && random.below(3) == 0);
+      check(p.as<T>(kDiagonalForms[random.below(6)]), q.as<T>(form), random.below(3) == 0);
+    }
+  }
 }
 
-TEST_CASE_TEMPLATE("strided, misaligned and read-only arrays that end at a guard page", T, float, double) {
+TEST_CASE_TEMPLATE("strided, misaligned and read-only arrays that end at a guard page", T, float,
+                   double) {
   each_operands<T>([](const Gaussians<T>& p, const Gaussians<T>& q, bool symmetric) {
     const std::vector<T> expected = values_of(p.view(), q.view(), symmetric);
     for (const size_t gap : {0, 3}) {
@@ -50,20 +67,25 @@ TEST_CASE_TEMPLATE("gathered, sliced, reversed and single pairs", T, float, doub
     const std::vector<int64_t> i = random.indices(count + 3, count);
     const std::vector<int64_t> j = random.indices(count + 3, count);
     const std::vector<uint32_t> narrow(j.begin(), j.end());
-    const std::vector<T> gathered = values_of(p.view().gather(i), q.view().gather(narrow), symmetric);
+    const std::vector<T> gathered =
+        values_of(p.view().gather(i), q.view().gather(narrow), symmetric);
     CHECK(same_bits(gathered, values_of(p.take(i).view(), q.take(j).view(), symmetric)));
-    CHECK(same_bits(values_of(p.view().gather(i).slice(2, 4), q.view().gather(narrow).slice(2, 4), symmetric),
-                    {gathered[2], gathered[3]}));
+    CHECK(same_bits(
+        values_of(p.view().gather(i).slice(2, 4), q.view().gather(narrow).slice(2, 4), symmetric),
+        {gathered[2], gathered[3]}));
 
     const std::vector<T> all = values_of(p.view(), q.view(), symmetric);
     const size_t cut = random.below(count);
     CHECK(same_bits(values_of(p.view().slice(cut, count), q.view().slice(cut, count), symmetric),
                     {all.begin() + static_cast<ptrdiff_t>(cut), all.end()}));
-    CHECK(same_bits(values_of(p.view().slice(cut, cut + 1), q.view().slice(cut, cut + 1), symmetric), {all[cut]}));
+    CHECK(
+        same_bits(values_of(p.view().slice(cut, cut + 1), q.view().slice(cut, cut + 1), symmetric),
+                  {all[cut]}));
 
     const auto reversed = [&](const Gaussians<T>& g) {
       const auto back = [&](const std::vector<T>& array, size_t length) {
-        return rows(&array[array.size() - length], count, elements(-static_cast<ptrdiff_t>(length)));
+        return rows(&array[array.size() - length], count,
+                    elements(-static_cast<ptrdiff_t>(length)));
       };
       return batch(g.form, g.dim, back(g.mean, g.dim), back(g.spread, g.length()));
     };
@@ -92,6 +114,7 @@ TEST_CASE_TEMPLATE("broadcast operands equal repeated ones", T, float, double) {
     CHECK(agree(p.view(), shared_q, p.view(), repeated_q));
     CHECK(agree(shared_p, standard_normal, repeated_p, standard_normal));
 
+    if (is_full(p.form)) return;
     const std::vector<T> halves(p.mean.size(), 0.5);
     CHECK(agree(batch(p.form, p.dim, constant(T{0.5}), p.spread),
                 diagonal(q.dim, q.mean, stddev(constant(T{0.5}))),

@@ -76,7 +76,8 @@ TEST_CASE_TEMPLATE("the whole exponent range meets the bound", T, float, double)
   }
 }
 
-TEST_CASE_TEMPLATE("the standard normal meets the relative bound on either side", T, float, double) {
+TEST_CASE_TEMPLATE("the standard normal meets the relative bound on either side", T, float,
+                   double) {
   Random random(4);
   for (const int32_t form : kDiagonalForms) {
     for (const double step : {20.0, 1.0, 1e-3, 1e-6}) {
@@ -84,7 +85,8 @@ TEST_CASE_TEMPLATE("the standard normal meets the relative bound on either side"
       CAPTURE(step);
       const Moments standard(2, 100);
       const Gaussians<T> p = standard.moved(random, step, step).as<T>(form);
-      const Gaussians<T> q = standard.as<T>(form == GAUSSKL_SOFTPLUS_STDDEV ? GAUSSKL_STDDEV : form);
+      const Gaussians<T> q =
+          standard.as<T>(form == GAUSSKL_SOFTPLUS_STDDEV ? GAUSSKL_STDDEV : form);
       const std::vector<T> forward = values_of(p.view(), standard_normal);
       const std::vector<T> backward = values_of(standard_normal, p.view());
       const std::vector<T> both = values_of(p.view(), standard_normal, true);
@@ -92,7 +94,8 @@ TEST_CASE_TEMPLATE("the standard normal meets the relative bound on either side"
       for (size_t i = 0; i < p.count(); ++i) {
         const Exact to = exact_diagonal(p, i, q, i);
         const Exact from = exact_diagonal(q, i, p, i);
-        worst = std::max({worst, to.excess(forward[i]), from.excess(backward[i]), (to + from).excess(both[i])});
+        worst = std::max(
+            {worst, to.excess(forward[i]), from.excess(backward[i]), (to + from).excess(both[i])});
       }
       CHECK(worst <= 1);
     }
@@ -105,14 +108,16 @@ TEST_CASE_TEMPLATE("equal terms do not drift, however many", T, float, double) {
     for (int trial = 0; trial < (count < 5000 ? 60 : 3); ++trial) {
       // Ratios near 3/4 and 4/3 have the largest error of their own.
       const auto q = static_cast<T>(random.uniform(1, 2));
-      const auto p = static_cast<T>(q * (trial % 2 != 0 ? 0.75 : 1.34) * random.uniform(0.97, 1.03));
+      const auto p =
+          static_cast<T>(q * (trial % 2 != 0 ? 0.75 : 1.34) * random.uniform(0.97, 1.03));
       const std::vector<T> means(count);
       const std::vector<T> ps(count, p);
       const std::vector<T> qs(count, q);
       const Quad value = exact_term({GAUSSKL_VARIANCE, 0, p}, {GAUSSKL_VARIANCE, 0, q}) * count;
       const Exact exact = with_diagonal_bound<T>(value, GAUSSKL_VARIANCE, GAUSSKL_VARIANCE, 1);
       for (const size_t dim : {size_t{1}, count}) {
-        const auto sum = kl_sum(diagonal(dim, means, variance(ps)), diagonal(dim, means, variance(qs)));
+        const auto sum =
+            kl_sum(diagonal(dim, means, variance(ps)), diagonal(dim, means, variance(qs)));
         CHECK(exact.excess(sum.value) <= 1);
       }
     }
@@ -159,7 +164,8 @@ TEST_CASE_TEMPLATE("xsimd's textbook formula agrees on ordinary inputs", T, floa
       const Lanes delta = Lanes::load_unaligned(&p.mean[i]) - Lanes::load_unaligned(&q.mean[i]);
       sum += xsimd::log(vq / vp) + (vp + delta * delta) / vq - 1;
     }
-    CHECK(std::abs(xsimd::reduce_add(sum) / 2 / ours[row] - 1) < 32 * std::numeric_limits<T>::epsilon());
+    CHECK(std::abs(xsimd::reduce_add(sum) / 2 / ours[row] - 1) <
+          32 * std::numeric_limits<T>::epsilon());
   }
 }
 

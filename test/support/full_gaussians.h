@@ -58,7 +58,8 @@ struct Factors {
   std::vector<double> factor;
 
   /// Standard normals.
-  Factors(size_t dimension, size_t count) : dim(dimension), mean(dim * count), factor(dim * dim * count) {
+  Factors(size_t dimension, size_t count)
+      : dim(dimension), mean(dim * count), factor(dim * dim * count) {
     for (size_t i = 0; i < dim * count; ++i) factor[i * dim + i % dim] = 1;
   }
 
@@ -95,7 +96,8 @@ struct Factors {
       for (size_t i = 0; i < dim && !is_full(form); ++i) {
         result.spread.push_back(static_cast<T>(spread_for(form, std::log(matrix(i, i)))));
       }
-      if (is_full(form)) result.spread.insert(result.spread.end(), matrix.entries.begin(), matrix.entries.end());
+      if (is_full(form))
+        result.spread.insert(result.spread.end(), matrix.entries.begin(), matrix.entries.end());
     }
     return result;
   }

@@ -54,7 +54,8 @@ inline Quad exact_term(Univariate p, Univariate q) {
   const Quad delta = p.mean - q.mean;
   const Quad infinity = std::numeric_limits<double>::infinity();
   if (log_p == -infinity || log_q == -infinity) return log_p == log_q && delta == 0 ? 0 : infinity;
-  const bool plain = p.form == GAUSSKL_VARIANCE || p.form == GAUSSKL_STDDEV || p.form == GAUSSKL_PRECISION;
+  const bool plain =
+      p.form == GAUSSKL_VARIANCE || p.form == GAUSSKL_STDDEV || p.form == GAUSSKL_PRECISION;
   const Quad x =
       plain && p.form == q.form ? exact_log_variance(p.form, p.spread / q.spread) : log_p - log_q;
   const Quad gap = quad_abs(x) < 1e-10 ? x * x / 2 * (1 + x / 3) : quad_expm1(x) - x;
@@ -125,13 +126,17 @@ struct Dense {
 
   template <class T>
   Dense(const Gaussians<T>& g, size_t row)
-      : mean(&g.mean[row * g.dim], &g.mean[row * g.dim] + g.dim), covariance(g.dim), precision(g.dim) {
-    Square<Quad> lower = is_full(g.form) ? Square<Quad>(g.dim, &g.spread[row * g.length()]) : Square<Quad>(g.dim);
+      : mean(&g.mean[row * g.dim], &g.mean[row * g.dim] + g.dim),
+        covariance(g.dim),
+        precision(g.dim) {
+    Square<Quad> lower =
+        is_full(g.form) ? Square<Quad>(g.dim, &g.spread[row * g.length()]) : Square<Quad>(g.dim);
     for (size_t i = 0; i < g.dim && !is_full(g.form); ++i) {
       lower(i, i) = quad_exp(exact_log_variance(g.form, g.spread[row * g.dim + i]) / 2);
     }
     if (g.form == GAUSSKL_UPPER_CHOLESKY) lower = lower.transposed();
-    if (g.form == GAUSSKL_COVARIANCE || g.form == GAUSSKL_PRECISION_MATRIX) lower = cholesky_of(lower);
+    if (g.form == GAUSSKL_COVARIANCE || g.form == GAUSSKL_PRECISION_MATRIX)
+      lower = cholesky_of(lower);
     const Square<Quad> inverse = lower.inverted();
     covariance = lower * lower.transposed();
     precision = inverse.transposed() * inverse;
@@ -145,7 +150,8 @@ struct Dense {
   /// A lower bound on κ, so the tests are stricter than the contract: two Rayleigh quotients.
   [[nodiscard]] Quad condition() const {
     Quad worst = 1;
-    for (size_t i = 0; i < mean.size(); ++i) worst = std::max(worst, covariance(i, i) * precision(i, i));
+    for (size_t i = 0; i < mean.size(); ++i)
+      worst = std::max(worst, covariance(i, i) * precision(i, i));
     return worst;
   }
 };
@@ -156,7 +162,8 @@ Exact exact_full(const Dense& p, const Dense& q) {
   Quad twice = q.log_determinant - p.log_determinant - static_cast<Quad>(dim);
   for (size_t i = 0; i < dim; ++i) {
     for (size_t j = 0; j < dim; ++j) {
-      twice += q.precision(i, j) * (p.covariance(i, j) + (p.mean[i] - q.mean[i]) * (p.mean[j] - q.mean[j]));
+      twice += q.precision(i, j) *
+               (p.covariance(i, j) + (p.mean[i] - q.mean[i]) * (p.mean[j] - q.mean[j]));
     }
   }
   const Quad kl = std::max(twice / 2, Quad{0});
@@ -169,7 +176,8 @@ Exact exact_full(const Dense& p, const Dense& q) {
 
 /// KL(p[i]‖q[j]) for any forms, or the symmetric divergence.
 template <class T>
-Exact exact_kl(const Gaussians<T>& p, size_t i, const Gaussians<T>& q, size_t j, bool symmetric = false) {
+Exact exact_kl(const Gaussians<T>& p, size_t i, const Gaussians<T>& q, size_t j,
+               bool symmetric = false) {
   if (!is_full(p.form) && !is_full(q.form)) {
     return exact_diagonal(p, i, q, j) + (symmetric ? exact_diagonal(q, j, p, i) : Exact{});
   }

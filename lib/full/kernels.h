@@ -1,0 +1,32 @@
+// Serial kernels for pairs with a full Gaussian on either side.
+#pragma once
+
+#include "core/batch.h"
+#include "core/report.h"
+
+namespace gausskl::impl {
+
+// Up to here a pair of covariances stays in registers from start to finish.
+inline constexpr size_t kLargestFusedDim = 4;
+
+template <class T>
+struct FullKernels {
+  // One value for each of `rows`, from out[0].
+  static void values(const Pairs& pairs, Range rows, T* out, Report& report);
+
+  // A shortcut for the smallest covariances. It gives the bits that `values` would, or NaN.
+  static T one_pair(const OnePair& pair);
+};
+
+template <>
+float FullKernels<float>::one_pair(const OnePair& pair);
+template <>
+double FullKernels<double>::one_pair(const OnePair& pair);
+
+// These write NaN where they cannot vouch for a result, and return false if memory runs out.
+bool pass_in_float(const Pairs& pairs, Range rows, float* out);
+bool pass_in_double(const Pairs& pairs, Range rows, double* out);
+// Computes only the `missing` results that are NaN.
+bool redo_in_double(const Pairs& pairs, Range rows, float* out, size_t missing);
+
+}  // namespace gausskl::impl

@@ -1,0 +1,28 @@
+// The double kernels. Each precision has a file of its own so that they compile side by side.
+#include "core/isa.h"
+#include "full/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "full/pass_double.cpp"
+#include <hwy/foreach_target.h>
+
+#include "full/pass-inl.h"
+
+#if HWY_ONCE
+namespace gausskl::impl {
+
+bool pass_in_double(const Pairs& pairs, Range rows, double* out) {
+  return GAUSSKL_DISPATCH(pass<double>)(pairs, rows, out, rows.size());
+}
+
+bool redo_in_double(const Pairs& pairs, Range rows, float* out, size_t missing) {
+  return GAUSSKL_DISPATCH(redo<float>)(pairs, rows, out, missing);
+}
+
+template <>
+double FullKernels<double>::one_pair(const OnePair& pair) {
+  return GAUSSKL_DISPATCH(one_full_pair<double>)(pair);
+}
+
+}  // namespace gausskl::impl
+#endif

@@ -1,0 +1,182 @@
+#include <string>
+#include <utility>
+
+#include "support/checks.h"
+
+namespace gausskl::test {
+namespace {
+
+TEST_CASE_TEMPLATE("every pair of forms meets the bound, full or diagonal", T, float, double) {
+  Random random(1);
+  std::vector<int32_t> forms(kFullForms.begin(), kFullForms.end());
+  forms.insert(forms.end(), kDiagonalForms.begin(), kDiagonalForms.end());
+  for (const int32_t form_p : forms) {
+    for (const int32_t form_q : forms) {
+      if (!is_full(form_p) && !is_full(form_q)) continue;
+      for (const double step : {0.7, 1e-2, 1e-5}) {
+        const size_t dim = 1 + random.below(10);
+        CAPTURE(form_p);
+        CAPTURE(form_q);
+        CAPTURE(step);
+        CAPTURE(dim);
+        const bool both_full = is_full(form_p) && is_full(form_q);
+        const Factors p = Factors(dim, 5).moved(random, 1, both_full ? 1 : step);
+        CHECK(worst_excess(p.as<T>(form_p), p.moved(random, step, step).as<T>(form_q),
+                           random.below(3) == 0) <= 1);
+      }
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("every full dim meets the bound", T, float, double) {
+  Random random(2);
+  std::vector<size_t> dims{47, 64, 65};
+  for (size_t dim = 1; dim <= 35; ++dim) dims.push_back(dim);
+  for (const size_t dim : dims) {
+    CAPTURE(dim);
+    const int32_t form = dim <= 9 ? int32_t{GAUSSKL_COVARIANCE} : kFullForms[dim % 4];
+    const Factors p = Factors(dim, dim <= 8 ? 19 : dim <= 32 ? 4 : 1).moved(random, 1, 0.5);
+    CHECK(worst_excess(p.as<T>(form), p.moved(random, 1, 0.5).as<T>(form)) <= 1);
+    CHECK(worst_excess(p.as<T>(form), p.moved(random, 1e-3, 1e-3).as<T>(form)) <= 1);
+  }
+}
+
+enum class Family : uint8_t { kOneThinDirection, kGraded, kEquicorrelated, kChain };
+
+// The lower factor of a matrix whose condition number is about `condition`.
+std::vector<double> hard_factor(Random& random, Family family, size_t dim, double condition) {
+  Square<Quad> matrix(dim);
+  const auto size = static_cast<double>(dim);
+  for (size_t i = 0; i < dim; ++i) {
+    for (size_t j = 0; j < dim; ++j) {
+      const double distance = std::abs(static_cast<double>(i) - static_cast<double>(j));
+      if (family == Family::kEquicorrelated)
+        matrix(i, j) = i == j ? 1 : condition / (condition + size);
+      if (family == Family::kChain)
+        matrix(i, j) = std::pow(condition / (condition + 2 * size), distance);
+    }
+    if (family == Family::kOneThinDirection) matrix(i, i) = i == 0 ? 1 / condition : 1;
+    if (family == Family::kGraded)
+      matrix(i, i) = std::pow(condition, -static_cast<double>(i) / (size - 1));
+  }
+  for (size_t turn = 0; family <= Family::kGraded && turn < 4 * dim; ++turn) {
+    const size_t a = turn % dim;
+    const size_t b = (a + 1 + random.below(dim - 1)) % dim;
+    const Quad sine = random.uniform(0.5, 0.85);
+    const Quad cosine = quad_sqrt(1 - sine * sine);
+    const auto rotate = [&](Quad& x, Quad& y) {
+      y = std::exchange(x, cosine * x - sine * y) * sine + cosine * y;
+    };
+    for (size_t k = 0; k < dim; ++k) rotate(matrix(a, k), matrix(b, k));
+    for (size_t k = 0; k < dim; ++k) rotate(matrix(k, a), matrix(k, b));
+  }
+  const std::vector<Quad> lower = cholesky_of(matrix).entries;
+  return {lower.begin(), lower.end()};
+}
+
+// These sit on both sides of the line where a float result is redone in double.
+TEST_CASE_TEMPLATE("ill-conditioned and close pairs meet the bound", T, float, double) {
+  Random random(3);
+  const char* extended = std::getenv("GAUSSKL_TEST_ROUNDS");
+  const int rounds = extended != nullptr ? std::stoi(extended) : 1;
+  for (const size_t dim : {2, 3, 4, 6, 9, 16, 32, 48}) {
+    double worst = 0;
+    for (size_t trial = 0; trial < static_cast<size_t>(rounds) * (4 + 3000 / (dim * dim));
+         ++trial) {
+      const int32_t form = kFullForms[random.below(4)];
+      // Rounding to float makes a thinner matrix indefinite, but leaves a factor valid.
+      const double widest = sizeof(T) == 4 && form < GAUSSKL_CHOLESKY ? 5 : 12;
+      const double condition = std::pow(10, random.uniform(0, random.below(4) == 0 ? widest : 3.3));
+      Factors p(dim, 1);
+      p.factor = hard_factor(random, static_cast<Family>(trial % 4), dim, condition);
+      const double step = std::pow(10, random.uniform(-3.5, 0.5));
+      Factors q = p;
+      switch (random.below(4)) {
+        case 0:
+          q = p.moved(random, step, std::min(step, 0.3));
+          break;
+        case 1:
+          for (double& entry : q.factor) entry *= 1 + step;
+          break;
+        case 2:
+          for (double& mean : q.mean) mean = 10 * step * random.bell();
+          break;
+        default:
+          q.factor = Factors(dim, 1).factor;
+      }
+      if (random.below(2) == 0) std::swap(p, q);
+      worst = std::max(worst, worst_excess(p.as<T>(form), q.as<T>(form)));
+    }
+    CAPTURE(dim);
+    CHECK(worst <= 1);
+  }
+}
+
+// Gives dimension i the unit 2^exponents[i], which is exact.
+template <class T>
+Gaussians<T> in_units(Gaussians<T> g, const std::vector<int>& exponents) {
+  for (size_t i = 0; i < g.mean.size(); ++i)
+    g.mean[i] = std::ldexp(g.mean[i], exponents[i % g.dim]);
+  for (size_t i = 0; i < g.spread.size(); ++i) {
+    const int row = exponents[i / g.dim % g.dim];
+    const int column = exponents[i % g.dim];
+    const std::array by_form{row + column, -row - column, row, column};
+    g.spread[i] =
+        std::ldexp(g.spread[i], by_form[static_cast<size_t>(g.form - GAUSSKL_COVARIANCE)]);
+  }
+  return g;
+}
+
+TEST_CASE_TEMPLATE("any units meet the bound, even different ones on each side", T, float, double) {
+  Random random(4);
+  const double reach = 0.48 * std::numeric_limits<T>::max_exponent;
+  for (int trial = 0; trial < 400; ++trial) {
+    const size_t dim = 1 + random.below(trial % 20 == 0 ? 20 : 5);
+    const auto units = [&] {
+      std::vector<int> exponents(dim);
+      for (int& exponent : exponents) exponent = static_cast<int>(random.uniform(-reach, reach));
+      return exponents;
+    };
+    const std::vector<int> of_p = units();
+    const std::vector<int> of_q = trial % 2 == 0 ? of_p : units();
+    const Factors p = Factors(dim, 2).moved(random, 1, 0.5);
+    const double step = trial % 4 == 0 ? 1e-3 : 0.5;
+    CAPTURE(trial);
+    CHECK(
+        worst_excess(in_units(p.as<T>(kFullForms[random.below(4)]), of_p),
+                     in_units(p.moved(random, step, step).as<T>(kFullForms[random.below(4)]), of_q),
+                     trial % 3 == 0) <= 1);
+  }
+}
+
+TEST_CASE_TEMPLATE("extreme diagonal Gaussians meet full ones", T, float, double) {
+  const Gaussians<T> full{GAUSSKL_COVARIANCE, 2, {0, 1}, {2, 1, 1, 3}};
+  for (const T log_variance : {-3000.0F, -200.0F, -70.0F, 80.0F, 3000.0F}) {
+    CAPTURE(log_variance);
+    const Gaussians<T> extreme{GAUSSKL_LOG_VARIANCE, 2, {1, 1}, {0, log_variance}};
+    CHECK(worst_excess(extreme, full) <= 1);
+    CHECK(worst_excess(full, extreme) <= 1);
+  }
+  const Gaussians<T> point{GAUSSKL_VARIANCE, 2, {0, 1}, {0, 1}};
+  CHECK(values_of(point.view(), full.view())[0] == INFINITY);
+  CHECK(values_of(full.view(), point.view())[0] == INFINITY);
+}
+
+TEST_CASE_TEMPLATE("equal full operands give exactly zero", T, float, double) {
+  Random random(5);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {1, 2, 4, 7, 12, 40}) {
+      const Gaussians<T> p = ordinary<T>(random, form, dim, 18);
+      CHECK(same_bits(values_of(p.view(), p.view()), std::vector<T>(18)));
+      const Gaussians<T> tiny =
+          in_units(p, std::vector<int>(dim, -std::numeric_limits<T>::max_exponent * 2 / 5));
+      CHECK(same_bits(values_of(tiny.view(), tiny.view(), true), std::vector<T>(18)));
+    }
+  }
+  const T thin = std::numeric_limits<T>::min();
+  const Gaussians<T> needle{GAUSSKL_CHOLESKY, 3, {1, 2, 3}, {1, 0, 0, 1, thin, 0, 1, 1, thin}};
+  CHECK(same_bits(values_of(needle.view(), needle.view()), {0}));
+}
+
+}  // namespace
+}  // namespace gausskl::test
