@@ -10,15 +10,6 @@ constexpr size_t kClusters = 100;
 constexpr double kCloseStep = 1e-3;
 constexpr double kMostElements = 1 << 30;
 
-// Gives row i the value of row i mod `period`.
-template <class Source>
-void repeat_rows(Source& source, size_t period) {
-  for (std::vector<double>* array : source.arrays()) {
-    const size_t shift = period * (array->size() / source.count());
-    for (size_t i = shift; i < array->size(); ++i) (*array)[i] = (*array)[i - shift];
-  }
-}
-
 template <class T, class Source>
 Inputs<T> draw(const Workload& w, const Source& standard) {
   Random random(1);

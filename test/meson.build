@@ -8,6 +8,8 @@ tests = executable(
   files(
     'api/arguments_test.cpp',
     'api/layout_test.cpp',
+    'bank/nearest_test.cpp',
+    'bank/scores_test.cpp',
     'cases_test.cpp',
     'diagonal/accuracy_test.cpp',
     'diagonal/invalid_test.cpp',

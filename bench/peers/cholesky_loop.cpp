@@ -23,32 +23,41 @@ class CholeskyLoop {
     factor(covariance, m, unused);
     T squares = 0;
     T ratio = 1;
-    for (int i = 0; i < kDim; ++i) {
+    loop(0, kDim, [&](int i) __attribute__((always_inline)) {
       z[i] = mean_p[i] - mean_q[i];
-      for (int k = 0; k < i; ++k) z[i] -= q_[i][k] * z[k];
+      loop(0, i, [&](int k) __attribute__((always_inline)) { z[i] -= q_[i][k] * z[k]; });
       z[i] *= q_inverse_[i];
       squares += z[i] * z[i];
-      for (int j = 0; j <= i; ++j) {
+      loop(0, i + 1, [&](int j) __attribute__((always_inline)) {
         T x = m[i][j];
-        for (int k = j; k < i; ++k) x -= q_[i][k] * m[k][j];
+        loop(j, i, [&](int k) __attribute__((always_inline)) { x -= q_[i][k] * m[k][j]; });
         m[i][j] = x * q_inverse_[i];
         squares += m[i][j] * m[i][j];
-      }
+      });
       ratio *= m[i][i];
-    }
+    });
     return (squares - kDim) / 2 - std::log(ratio);
   }
 
  private:
-  [[gnu::always_inline]] static void factor(const T* s, T (&l)[kDim][kDim], T (&inverse)[kDim]) {
-    for (int i = 0; i < kDim; ++i) {
-      for (int j = 0; j <= i; ++j) {
-        T x = s[i * kDim + j];
-        for (int k = 0; k < j; ++k) x -= l[i][k] * l[j][k];
-        l[i][j] = j < i ? x * inverse[j] : std::sqrt(x);
-      }
-      inverse[i] = 1 / l[i][i];
+  [[gnu::always_inline]] static void loop(int begin, int end, auto body) {
+    if constexpr (kDim <= 9) {
+#pragma GCC unroll 16
+      for (int i = begin; i < end; ++i) body(i);
+    } else {
+      for (int i = begin; i < end; ++i) body(i);
     }
+  }
+
+  [[gnu::always_inline]] static void factor(const T* s, T (&l)[kDim][kDim], T (&inverse)[kDim]) {
+    loop(0, kDim, [&](int i) __attribute__((always_inline)) {
+      loop(0, i + 1, [&](int j) __attribute__((always_inline)) {
+        T x = s[i * kDim + j];
+        loop(0, j, [&](int k) __attribute__((always_inline)) { x -= l[i][k] * l[j][k]; });
+        l[i][j] = j < i ? x * inverse[j] : std::sqrt(x);
+      });
+      inverse[i] = 1 / l[i][i];
+    });
   }
 
   T q_[kDim][kDim];

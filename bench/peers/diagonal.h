@@ -66,7 +66,8 @@ Row<T> row_of(const PeerJob<T>& job, size_t i) {
 }
 
 template <class T>
-void sum_short_rows(const T* __restrict terms, size_t rows, auto dim, T* __restrict out) {
+[[gnu::noinline, gnu::hot]] void sum_short_rows(const T* __restrict terms, size_t rows, auto dim,
+                                                T* __restrict out) {
   for (size_t row = 0; row < rows; ++row) {
     T sum = 0;
     for (size_t i = 0; i < dim; ++i) sum += terms[row * dim + i];
@@ -86,7 +87,8 @@ void sum_known_rows(const T* terms, size_t rows, size_t dim, T* out) {
 }
 
 template <class E, class T, class Formula>
-[[gnu::noinline, gnu::flatten]] void store_terms(Formula formula, Row<T> row, size_t length, T* out) {
+[[gnu::noinline, gnu::flatten]] void store_terms(Formula formula, Row<T> row, size_t length,
+                                                 T* out) {
   E::store(formula, row, length, out);
 }
 
@@ -95,7 +97,8 @@ template <class E, class T, class Formula>
   size_t i = 0;
   if constexpr (requires { E::kInterleavesRows; }) {
     for (; i + 4 <= job.count; i += 4) {
-      const Row<T> rows[]{row_of(job, i), row_of(job, i + 1), row_of(job, i + 2), row_of(job, i + 3)};
+      const Row<T> rows[]{row_of(job, i), row_of(job, i + 1), row_of(job, i + 2),
+                          row_of(job, i + 3)};
       E::half_sums(twice, rows, job.dim, job.out + i);
     }
   }
@@ -105,7 +108,9 @@ template <class E, class T, class Formula>
 // `twice(row, load)` is twice a term.
 template <class E, class T, class Formula>
 bool run_formula(Formula twice, const PeerJob<T>& job, bool flat) {
-  const auto term = [twice](const Row<T>& row, auto load) { return E::constant(0.5) * twice(row, load); };
+  const auto term = [twice](const Row<T>& row, auto load) {
+    return E::constant(0.5) * twice(row, load);
+  };
   if (!flat) {
     if (!job.terms) sum_each_row<E>(twice, job);
     for (size_t i = 0; job.terms && i < job.count; ++i) {
@@ -141,52 +146,69 @@ bool run_form(PeerJob<T> job, bool flat) {
     return (load(r.mean_p) - load(r.mean_q)) * (load(r.mean_p) - load(r.mean_q));
   };
   if (job.symmetric) {
-    return !job.standard && run_formula<E>([=](R r, auto load) {
-      const auto distance = squared_distance(r, load);
-      const auto p = F::variance(load(r.spread_p));
-      const auto q = F::variance(load(r.spread_q));
-      return (p + distance) / q + (q + distance) / p - E::constant(2);
-    }, job, flat);
+    return !job.standard && run_formula<E>(
+                                [=](R r, auto load) {
+                                  const auto distance = squared_distance(r, load);
+                                  const auto p = F::variance(load(r.spread_p));
+                                  const auto q = F::variance(load(r.spread_q));
+                                  return (p + distance) / q + (q + distance) / p - E::constant(2);
+                                },
+                                job, flat);
   }
   if (job.standard) {
-    return run_formula<E>([](R r, auto load) {
-      const auto s = load(r.spread_p);
-      return load(r.mean_p) * load(r.mean_p) + F::variance(s) - F::log_variance(s) - E::constant(1);
-    }, job, flat);
+    return run_formula<E>(
+        [](R r, auto load) {
+          const auto s = load(r.spread_p);
+          return load(r.mean_p) * load(r.mean_p) + F::variance(s) - F::log_variance(s) -
+                 E::constant(1);
+        },
+        job, flat);
   }
   if (job.q.spread_stride != 0) {
-    return run_formula<E>([=](R r, auto load) {
-      const auto p = load(r.spread_p);
-      const auto q = load(r.spread_q);
-      return (F::variance(p) + squared_distance(r, load)) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
-    }, job, flat);
+    return run_formula<E>(
+        [=](R r, auto load) {
+          const auto p = load(r.spread_p);
+          const auto q = load(r.spread_q);
+          return (F::variance(p) + squared_distance(r, load)) * F::inverse(q) - F::log_ratio(p, q) -
+                 E::constant(1);
+        },
+        job, flat);
   }
 
   // What the rows share is computed once: spread_q becomes 1/variance.
   const Row<T> first = row_of(job, 0);
   job.q.spread = job.scratch + job.dim;
-  store_terms<E>([](R r, auto load) { return F::inverse(load(r.spread_q)); }, first, job.dim, job.scratch + job.dim);
+  store_terms<E>([](R r, auto load) { return F::inverse(load(r.spread_q)); }, first, job.dim,
+                 job.scratch + job.dim);
   if (job.p.spread_stride != 0) {
-    store_terms<E>([](R r, auto load) { return F::log_variance(load(r.spread_q)) - E::constant(1); }, first, job.dim, job.scratch);
-    return run_formula<E>([=](R r, auto load) {
-      const auto p = load(r.spread_p);
-      return (F::variance(p) + squared_distance(r, load)) * load(r.spread_q) - F::log_variance(p) + load(r.log_q);
-    }, job, flat);
+    store_terms<E>(
+        [](R r, auto load) { return F::log_variance(load(r.spread_q)) - E::constant(1); }, first,
+        job.dim, job.scratch);
+    return run_formula<E>(
+        [=](R r, auto load) {
+          const auto p = load(r.spread_p);
+          return (F::variance(p) + squared_distance(r, load)) * load(r.spread_q) -
+                 F::log_variance(p) + load(r.log_q);
+        },
+        job, flat);
   }
-  store_terms<E>([](R r, auto load) {
-    const auto p = load(r.spread_p);
-    const auto q = load(r.spread_q);
-    return F::variance(p) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
-  }, first, job.dim, job.scratch);
-  return run_formula<E>([=](R r, auto load) {
-    return squared_distance(r, load) * load(r.spread_q) + load(r.log_q);
-  }, job, flat);
+  store_terms<E>(
+      [](R r, auto load) {
+        const auto p = load(r.spread_p);
+        const auto q = load(r.spread_q);
+        return F::variance(p) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
+      },
+      first, job.dim, job.scratch);
+  return run_formula<E>(
+      [=](R r, auto load) { return squared_distance(r, load) * load(r.spread_q) + load(r.log_q); },
+      job, flat);
 }
 
 template <class E, int kForm = GAUSSKL_VARIANCE, class T>
 bool run_diagonal(const PeerJob<T>& job, bool flat) {
   if constexpr (kForm <= GAUSSKL_SOFTPLUS_STDDEV) {
-    return job.form == kForm ? run_form<E, kForm>(job, flat) : run_diagonal<E, kForm + 1>(job, flat);
+    return job.form == kForm ? run_form<E, kForm>(job, flat)
+                             : run_diagonal<E, kForm + 1>(job, flat);
   } else {
     return false;
   }

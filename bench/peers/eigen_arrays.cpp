@@ -15,12 +15,16 @@ struct EigenArrays {
   static auto log1p(const auto& x) { return x.log1p(); }
 
   static auto loader(size_t length) {
-    return [length](const T* x) { return Eigen::Map<const Array>(x, static_cast<Eigen::Index>(length)); };
+    return [length](const T* x) {
+      return Eigen::Map<const Array>(x, static_cast<Eigen::Index>(length));
+    };
   }
   static void store(auto formula, Row<T> row, size_t length, T* out) {
     Eigen::Map<Array>(out, static_cast<Eigen::Index>(length)) = formula(row, loader(length));
   }
-  static T sum(auto formula, Row<T> row, size_t length) { return formula(row, loader(length)).sum(); }
+  static T sum(auto formula, Row<T> row, size_t length) {
+    return formula(row, loader(length)).sum();
+  }
 };
 
 }  // namespace

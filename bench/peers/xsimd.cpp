@@ -23,7 +23,8 @@ struct Xsimd {
 
   static void store(auto formula, Row<T> row, size_t length, T* out) {
     size_t i = 0;
-    for (; i + Lanes::size <= length; i += Lanes::size) lanes_at(formula, row, i).store_unaligned(out + i);
+    for (; i + Lanes::size <= length; i += Lanes::size)
+      lanes_at(formula, row, i).store_unaligned(out + i);
     for (; i < length; ++i) out[i] = scalar_at(formula, row, i);
   }
   static T sum(auto formula, Row<T> row, size_t length) {

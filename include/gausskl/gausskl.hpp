@@ -5,6 +5,7 @@
 #include <gausskl/batch.hpp>
 
 #include <limits>
+#include <memory>
 
 namespace gausskl {
 
@@ -32,13 +33,21 @@ struct Options {
 
 namespace detail {
 
+constexpr gausskl_options raw_options(const Options& options) noexcept {
+  return {sizeof(gausskl_options), 0, options.threads, options.executor};
+}
+
+template <class B>
+constexpr Status misuse_of(const B& batch, std::int32_t operand) noexcept {
+  return {{batch.error(), operand, 0, 0}};
+}
+
 /// Calls a C entry point that takes the operands first and the options last.
 template <class P, class Q, class Entry, class... Arguments>
-Status call(Entry entry, const P& p, const Q& q, const Options& options,
-            Arguments... arguments) noexcept {
-  if (p.error() != GAUSSKL_OK) return {{p.error(), GAUSSKL_P, 0, 0}};
-  if (q.error() != GAUSSKL_OK) return {{q.error(), GAUSSKL_Q, 0, 0}};
-  const gausskl_options raw{sizeof(gausskl_options), 0, options.threads, options.executor};
+Status call(Entry entry, const P& p, const Q& q, const Options& options, Arguments... arguments) noexcept {
+  if (p.error() != GAUSSKL_OK) return misuse_of(p, GAUSSKL_P);
+  if (q.error() != GAUSSKL_OK) return misuse_of(q, GAUSSKL_Q);
+  const gausskl_options raw = raw_options(options);
   return {entry(&p.raw(), &q.raw(), arguments..., &raw)};
 }
 
@@ -71,6 +80,80 @@ Result<double> kl_sum(const P& p, const Q& q, const Options& options = {}) noexc
   double sum = std::numeric_limits<double>::quiet_NaN();
   const Status status = detail::call(gausskl_kl_sum, p, q, options, &sum);
   return {sum, status};
+}
+
+/// KL(p[i]‖q[j]) for every i and j, as a row-major p.count() × q.count() matrix.
+template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
+Status pairwise_kl(const P& p, const Q& q, Out&& matrix, const Options& options = {}) noexcept {
+  const gausskl_output raw = detail::output(matrix);
+  return detail::call(gausskl_pairwise_kl, p, q, options, &raw);
+}
+
+template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
+Status pairwise_symmetric_kl(const P& p, const Q& q, Out&& matrix, const Options& options = {}) noexcept {
+  const gausskl_output raw = detail::output(matrix);
+  return detail::call(gausskl_pairwise_symmetric_kl, p, q, options, &raw);
+}
+
+enum class Score : std::uint8_t {
+  query_to_item = GAUSSKL_QUERY_TO_ITEM,  ///< KL(query‖item)
+  item_to_query = GAUSSKL_ITEM_TO_QUERY,
+  symmetric = GAUSSKL_SYMMETRIC
+};
+
+/// The k best items for each query, best first: exactly those that the paired call over all items
+/// gives, with ties to the lower index. Slots that no valid item fills hold −1 and +∞.
+template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Values, detail::Output<std::int64_t> Indices>
+Status nearest(const P& queries, const Q& items, Score score, std::size_t k, Values&& values, Indices&& indices, const Options& options = {}) noexcept {
+  const gausskl_output raw[]{detail::output(values), detail::output(indices)};
+  return detail::call(gausskl_nearest, queries, items, options, static_cast<std::int32_t>(score), k, &raw[0], &raw[1]);
+}
+
+/// An immutable copy of some items, prepared for one score. Many threads may query it at once.
+class Bank {
+ public:
+  /// Takes ownership. Calls on a null bank give GAUSSKL_NULL_POINTER.
+  explicit Bank(gausskl_bank* raw) noexcept : raw_(raw) {}
+  Bank() noexcept = default;
+
+  [[nodiscard]] std::size_t count() const noexcept { return gausskl_bank_count(raw_.get()); }
+
+  /// A row-major queries.count() × count() matrix.
+  template <class P, detail::OutputFor<P> Out>
+  Status scores(const P& queries, Out&& matrix, const Options& options = {}) const noexcept {
+    const gausskl_output raw = detail::output(matrix);
+    return call(gausskl_bank_scores, queries, options, &raw);
+  }
+
+  /// As gausskl::nearest.
+  template <class P, detail::OutputFor<P> Values, detail::Output<std::int64_t> Indices>
+  Status nearest(const P& queries, std::size_t k, Values&& values, Indices&& indices, const Options& options = {}) const noexcept {
+    const gausskl_output raw[]{detail::output(values), detail::output(indices)};
+    return call(gausskl_bank_nearest, queries, options, k, &raw[0], &raw[1]);
+  }
+
+ private:
+  template <class P, class Entry, class... Arguments>
+  Status call(Entry entry, const P& queries, const Options& options, Arguments... arguments) const noexcept {
+    if (queries.error() != GAUSSKL_OK) return detail::misuse_of(queries, GAUSSKL_P);
+    const gausskl_options raw = detail::raw_options(options);
+    return {entry(raw_.get(), &queries.raw(), arguments..., &raw)};
+  }
+
+  struct Free {
+    void operator()(gausskl_bank* bank) const noexcept { gausskl_free_bank(bank); }
+  };
+  std::unique_ptr<gausskl_bank, Free> raw_;
+};
+
+/// An invalid item fails the call.
+template <class T, Shape kShape>
+Result<Bank> make_bank(const Batch<T, kShape>& items, Score score, const Options& options = {}) noexcept {
+  if (items.error() != GAUSSKL_OK) return {Bank(), detail::misuse_of(items, GAUSSKL_Q)};
+  const gausskl_options raw = detail::raw_options(options);
+  gausskl_bank* bank = nullptr;
+  const Status status{gausskl_make_bank(&items.raw(), static_cast<std::int32_t>(score), &bank, &raw)};
+  return {Bank(bank), status};
 }
 
 /// "avx512", "avx2", "neon" or "baseline". The environment variable GAUSSKL_ISA caps it.

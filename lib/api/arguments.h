@@ -82,7 +82,7 @@ inline constexpr size_t kAnyCount = SIZE_MAX;
   return array.indices == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
 }
 
-// The standard normal is left with only `is_standard` set, for complete_standard.
+// The standard normal is left with only `is_standard` set, for check_compatible to complete.
 [[gnu::always_inline]] inline int32_t resolve_batch(const gausskl_batch* given, Batch& out) {
   if (given == nullptr) return GAUSSKL_NULL_POINTER;
   if (!is_well_formed(*given)) return GAUSSKL_BAD_STRUCT;
@@ -110,20 +110,10 @@ inline constexpr size_t kAnyCount = SIZE_MAX;
   return GAUSSKL_OK;
 }
 
-// Spells N(0, I) in the other side's form, so that the same-form kernels and bounds apply.
-inline void complete_standard(const Batch& other, Batch& out) {
-  const bool exact = other.form < GAUSSKL_SOFTPLUS_STDDEV;
-  out.form = exact ? other.form : GAUSSKL_VARIANCE;
-  out.mean = {.constant = 0, .type = other.computed_type()};
-  out.spread = {.constant = is_logarithmic(out.form) ? 0.0 : 1.0, .type = other.computed_type()};
-  out.dim = other.dim;
-  out.count = 1;
-}
-
 inline Fault check_compatible(Batch& p, Batch& q) {
   if (p.is_standard && q.is_standard) return {GAUSSKL_BAD_DIM};
-  if (p.is_standard) complete_standard(q, p);
-  if (q.is_standard) complete_standard(p, q);
+  if (p.is_standard) p = standard_normal_for(q);
+  if (q.is_standard) q = standard_normal_for(p);
   if (p.dim != q.dim) return {GAUSSKL_DIM_MISMATCH};
   if (p.computed_type() != q.computed_type()) return {GAUSSKL_TYPE_MISMATCH};
   return {};

@@ -17,6 +17,8 @@ struct Report : gausskl_status {
   Report() : gausskl_status{} {}
   explicit Report(Fault failure) : gausskl_status{failure.code, failure.operand, 0, 0} {}
 
+  static Report out_of_memory() { return Report({GAUSSKL_OUT_OF_MEMORY}); }
+
   [[nodiscard]] bool failed() const { return code >= GAUSSKL_FIRST_FAILURE; }
 
   void add_invalid(size_t position, Fault fault) {

@@ -108,6 +108,7 @@ Fault diagnose(const Pairs& pairs, size_t row) {
   return {check_diagonal(pairs.q, row), GAUSSKL_Q};
 }
 
+template double log_variance_of(int32_t, double);
 template long double log_variance_of(int32_t, long double);
 template long double half_exp_gap(long double);
 template struct Element<long double>;

@@ -67,7 +67,7 @@ void FullKernels<T>::values(const Pairs& pairs, Range rows, T* out, Report& repo
   for (size_t row = rows.begin; row < rows.end; row += kBlock) {
     if (!fill_block(pairs, {row, std::min(rows.end, row + kBlock)}, out + (row - rows.begin),
                     report)) {
-      return report.merge(Report({GAUSSKL_OUT_OF_MEMORY}));
+      return report.merge(Report::out_of_memory());
     }
   }
 }

@@ -9,8 +9,6 @@
 namespace gausskl::impl {
 namespace {
 
-constexpr gausskl_options kOneThread{.size = 0, .flags = 0, .threads = 1, .executor = {}};
-
 // Adds part(range, report) over [0, count), cut into parts by the count and `least` alone.
 template <class Part>
 Report add_parts(const Team& team, size_t count, size_t least, double& total, Part part) {
@@ -84,7 +82,7 @@ struct Teams {
 template <class T>
 Teams teams_for(const Pairs& pairs, const gausskl_options& options) {
   const Team all(options, work_per_pair(pairs) * static_cast<double>(pairs.count));
-  const Team alone(kOneThread, 0);
+  const Team alone = Team::alone();
   if (all.size() == 1 || !splits_rows<T>(pairs, all)) return {all, alone};
   const Team inside(options, work_per_pair(pairs));
   return inside.size() > 1 ? Teams{alone, inside} : Teams{all, alone};
@@ -106,7 +104,7 @@ void Paired<T>::serial_values(const Pairs& pairs, Range rows, T* out, Report& re
   if (pairs.is_full()) return FullKernels<T>::values(pairs, rows, out, report);
   if (!has_long_rows<T>(pairs)) return DiagonalKernels<T>::values(pairs, rows, out, report);
   for (size_t i = 0; i < rows.size(); ++i) {
-    write(long_row<T>(pairs, rows.begin + i, nullptr, Team(kOneThread, 0), report), out, i);
+    write(long_row<T>(pairs, rows.begin + i, nullptr, Team::alone(), report), out, i);
   }
 }
 

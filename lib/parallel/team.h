@@ -20,6 +20,11 @@ class Team {
       : options_(options),
         size_(work < 2 * kWorkPerThread || options.threads == 1 ? 1 : size_for(work)) {}
 
+  static Team alone() {
+    static constexpr gausskl_options kUnused{};
+    return {kUnused, 0};
+  }
+
   [[nodiscard]] size_t size() const { return size_; }
 
   // Gives each thread an equal share of [0, count), in multiples of `grain`, as body(range,

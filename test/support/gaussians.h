@@ -153,6 +153,15 @@ struct Moments {
   }
 };
 
+/// Gives row i the value of row i mod `period`.
+template <class Source>
+void repeat_rows(Source& source, size_t period) {
+  for (std::vector<double>* array : source.arrays()) {
+    const size_t shift = period * (array->size() / source.count());
+    for (size_t i = shift; i < array->size(); ++i) (*array)[i] = (*array)[i - shift];
+  }
+}
+
 inline Moments ordinary(Random& random, size_t dim, size_t count) {
   return Moments(dim, count).moved(random, 1, 0.5);
 }
