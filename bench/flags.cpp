@@ -86,10 +86,10 @@ int32_t Workload::form_code() const {
 
 std::string Workload::label() const {
   if (!name.empty()) return name;
-  const bool scoring = call == "pairwise" || call == "nearest";
   return call + "/" + form + "/" + type + (operands != "paired" ? "/" + operands : "") +
-         (data != "far" ? "/" + data : "") + "/" + (scoring ? std::to_string(queries) + "x" : "") +
-         std::to_string(count) + "x" + std::to_string(dim);
+         (data != "far" ? "/" + data : "") + "/" +
+         (is_scoring() ? std::to_string(queries) + "x" : "") + std::to_string(count) + "x" +
+         std::to_string(dim);
 }
 
 Plan parse_flags(const Words& arguments) {

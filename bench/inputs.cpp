@@ -24,6 +24,11 @@ Inputs<T> draw(const Workload& w, const Source& standard) {
   const auto as_inputs = [&](const Source& a, const Source& b) {
     return Inputs<T>{a.template as<T>(w.form_code()), b.template as<T>(w.form_code())};
   };
+  // Scoring needs only a few Gaussians on the second side.
+  const Source few(w.dim, w.is_scoring() ? w.queries : 0);
+  if (w.is_scoring() && (w.data == "far" || w.data == "heavy")) {
+    return as_inputs(p, few.moved(random, 1, w.data == "heavy" ? 1.5 : 0.5));
+  }
   if (close) return as_inputs(p, p.moved(random, kCloseStep, kCloseStep));
   if (w.data == "identical") repeat_rows(p, 1);
   if (w.data != "clustered") return as_inputs(p, sample());

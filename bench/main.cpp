@@ -23,7 +23,7 @@ std::vector<size_t> one_to_all_threads(bool quick) {
 }
 
 Trial make_trial(const Workload& workload, Setting setting) {
-  return paired_trial(workload, setting);
+  return workload.is_scoring() ? scoring_trial(workload, setting) : paired_trial(workload, setting);
 }
 
 class Runner {

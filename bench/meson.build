@@ -21,6 +21,7 @@ executable(
     'inputs.cpp',
     'main.cpp',
     'paired_trial.cpp',
+    'scoring_trial.cpp',
     'table.cpp',
     'trial.cpp',
     'workloads.cpp',

@@ -52,6 +52,7 @@ struct Setting {
 
 // These throw std::runtime_error if gausskl refuses the workload.
 Trial paired_trial(const Workload& workload, Setting setting);
+Trial scoring_trial(const Workload& workload, Setting setting);
 
 // Runs one Google Benchmark repetition. The time is gausskl's, and the rest goes into counters.
 void measure(benchmark::State& state, Trial& trial, double bytes_per_second);

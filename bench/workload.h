@@ -21,6 +21,9 @@ struct Workload {
   size_t queries = 1;
 
   [[nodiscard]] int32_t form_code() const;
+  [[nodiscard]] bool is_scoring() const {
+    return call == "pairwise" || call == "nearest" || call == "make_bank";
+  }
   [[nodiscard]] std::string label() const;
 };
 

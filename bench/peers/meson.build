@@ -13,7 +13,7 @@ fast = ['-Ofast'] + cpp.get_supported_arguments('-fveclib=libmvec')
 peer_sets = {
   'textbook': [['loop.cpp'], ['-O2', '-DPEER_NAME=textbook_peer']],
   'fast': [
-    ['loop.cpp', 'xsimd.cpp', 'eigen_arrays.cpp', 'eigen_matrices.cpp', 'cholesky_loop.cpp'],
+    ['loop.cpp', 'xsimd.cpp', 'eigen_arrays.cpp', 'eigen_matrices.cpp', 'cholesky_loop.cpp', 'product.cpp'],
     fast + ['-DPEER_NAME=fast_math_peer'],
   ],
   'expert': [['expert.cpp'], ['-O3', '-ffp-contract=fast', '-DHWY_COMPILE_ONLY_STATIC']],

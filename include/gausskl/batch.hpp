@@ -190,7 +190,8 @@ concept Pair = std::floating_point<Value<P, Q>> && std::same_as<Value<P, Q>, Val
 
 /// An output of P's type, or of either type for the standard normal.
 template <class A, class P>
-concept OutputFor = std::floating_point<Stored<A>> && Output<A, Value<P, Batch<Stored<A>, Shape::diagonal>>>;
+concept OutputFor =
+    std::floating_point<Stored<A>> && Output<A, Value<P, Batch<Stored<A>, Shape::diagonal>>>;
 
 template <class P, class Q>
 concept DiagonalPair = Pair<P, Q> && P::shape == Shape::diagonal && Q::shape == Shape::diagonal;

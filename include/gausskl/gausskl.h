@@ -165,30 +165,46 @@ GAUSSKL_API gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_
                                           double* sum, const gausskl_options* options);
 
 /* KL(p[i] || q[j]) for every i and j, as a row-major matrix with a row for each of p. */
-GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q,
+                                               const gausskl_output* out,
+                                               const gausskl_options* options);
 
-GAUSSKL_API gausskl_status gausskl_pairwise_symmetric_kl(const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_pairwise_symmetric_kl(const gausskl_batch* p,
+                                                         const gausskl_batch* q,
+                                                         const gausskl_output* out,
+                                                         const gausskl_options* options);
 
 /* The k items with the lowest gausskl_score for each query, best first: exactly those that the
    paired call over all items gives, with ties to the lower index. `indices` is GAUSSKL_INT64.
    Slots that no valid item fills hold -1 and infinity. */
-GAUSSKL_API gausskl_status gausskl_nearest(const gausskl_batch* queries, const gausskl_batch* items, int32_t score, size_t k, const gausskl_output* values, const gausskl_output* indices, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_nearest(const gausskl_batch* queries, const gausskl_batch* items,
+                                           int32_t score, size_t k, const gausskl_output* values,
+                                           const gausskl_output* indices,
+                                           const gausskl_options* options);
 
 /* An immutable copy of some items, prepared for one score. Many threads may query it at once. */
 typedef struct gausskl_bank gausskl_bank;
 
 /* *bank is null unless the status is GAUSSKL_OK. An invalid item fails the call. */
-GAUSSKL_API gausskl_status gausskl_make_bank(const gausskl_batch* items, int32_t score, gausskl_bank** bank, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_make_bank(const gausskl_batch* items, int32_t score,
+                                             gausskl_bank** bank, const gausskl_options* options);
 
 /* These two accept a null bank. */
 GAUSSKL_API void gausskl_free_bank(gausskl_bank* bank);
 GAUSSKL_API size_t gausskl_bank_count(const gausskl_bank* bank);
 
 /* A row-major matrix with a row for each query and a column for each item. */
-GAUSSKL_API gausskl_status gausskl_bank_scores(const gausskl_bank* bank, const gausskl_batch* queries, const gausskl_output* out, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_bank_scores(const gausskl_bank* bank,
+                                               const gausskl_batch* queries,
+                                               const gausskl_output* out,
+                                               const gausskl_options* options);
 
 /* As gausskl_nearest. */
-GAUSSKL_API gausskl_status gausskl_bank_nearest(const gausskl_bank* bank, const gausskl_batch* queries, size_t k, const gausskl_output* values, const gausskl_output* indices, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_bank_nearest(const gausskl_bank* bank,
+                                                const gausskl_batch* queries, size_t k,
+                                                const gausskl_output* values,
+                                                const gausskl_output* indices,
+                                                const gausskl_options* options);
 
 /* Static text for a gausskl_code. */
 GAUSSKL_API const char* gausskl_message(int32_t code);

@@ -44,7 +44,8 @@ constexpr Status misuse_of(const B& batch, std::int32_t operand) noexcept {
 
 /// Calls a C entry point that takes the operands first and the options last.
 template <class P, class Q, class Entry, class... Arguments>
-Status call(Entry entry, const P& p, const Q& q, const Options& options, Arguments... arguments) noexcept {
+Status call(Entry entry, const P& p, const Q& q, const Options& options,
+            Arguments... arguments) noexcept {
   if (p.error() != GAUSSKL_OK) return misuse_of(p, GAUSSKL_P);
   if (q.error() != GAUSSKL_OK) return misuse_of(q, GAUSSKL_Q);
   const gausskl_options raw = raw_options(options);
@@ -90,7 +91,8 @@ Status pairwise_kl(const P& p, const Q& q, Out&& matrix, const Options& options 
 }
 
 template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status pairwise_symmetric_kl(const P& p, const Q& q, Out&& matrix, const Options& options = {}) noexcept {
+Status pairwise_symmetric_kl(const P& p, const Q& q, Out&& matrix,
+                             const Options& options = {}) noexcept {
   const gausskl_output raw = detail::output(matrix);
   return detail::call(gausskl_pairwise_symmetric_kl, p, q, options, &raw);
 }
@@ -103,10 +105,13 @@ enum class Score : std::uint8_t {
 
 /// The k best items for each query, best first: exactly those that the paired call over all items
 /// gives, with ties to the lower index. Slots that no valid item fills hold −1 and +∞.
-template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Values, detail::Output<std::int64_t> Indices>
-Status nearest(const P& queries, const Q& items, Score score, std::size_t k, Values&& values, Indices&& indices, const Options& options = {}) noexcept {
+template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Values,
+          detail::Output<std::int64_t> Indices>
+Status nearest(const P& queries, const Q& items, Score score, std::size_t k, Values&& values,
+               Indices&& indices, const Options& options = {}) noexcept {
   const gausskl_output raw[]{detail::output(values), detail::output(indices)};
-  return detail::call(gausskl_nearest, queries, items, options, static_cast<std::int32_t>(score), k, &raw[0], &raw[1]);
+  return detail::call(gausskl_nearest, queries, items, options, static_cast<std::int32_t>(score), k,
+                      &raw[0], &raw[1]);
 }
 
 /// An immutable copy of some items, prepared for one score. Many threads may query it at once.
@@ -127,14 +132,16 @@ class Bank {
 
   /// As gausskl::nearest.
   template <class P, detail::OutputFor<P> Values, detail::Output<std::int64_t> Indices>
-  Status nearest(const P& queries, std::size_t k, Values&& values, Indices&& indices, const Options& options = {}) const noexcept {
+  Status nearest(const P& queries, std::size_t k, Values&& values, Indices&& indices,
+                 const Options& options = {}) const noexcept {
     const gausskl_output raw[]{detail::output(values), detail::output(indices)};
     return call(gausskl_bank_nearest, queries, options, k, &raw[0], &raw[1]);
   }
 
  private:
   template <class P, class Entry, class... Arguments>
-  Status call(Entry entry, const P& queries, const Options& options, Arguments... arguments) const noexcept {
+  Status call(Entry entry, const P& queries, const Options& options,
+              Arguments... arguments) const noexcept {
     if (queries.error() != GAUSSKL_OK) return detail::misuse_of(queries, GAUSSKL_P);
     const gausskl_options raw = detail::raw_options(options);
     return {entry(raw_.get(), &queries.raw(), arguments..., &raw)};
@@ -148,11 +155,13 @@ class Bank {
 
 /// An invalid item fails the call.
 template <class T, Shape kShape>
-Result<Bank> make_bank(const Batch<T, kShape>& items, Score score, const Options& options = {}) noexcept {
+Result<Bank> make_bank(const Batch<T, kShape>& items, Score score,
+                       const Options& options = {}) noexcept {
   if (items.error() != GAUSSKL_OK) return {Bank(), detail::misuse_of(items, GAUSSKL_Q)};
   const gausskl_options raw = detail::raw_options(options);
   gausskl_bank* bank = nullptr;
-  const Status status{gausskl_make_bank(&items.raw(), static_cast<std::int32_t>(score), &bank, &raw)};
+  const Status status{
+      gausskl_make_bank(&items.raw(), static_cast<std::int32_t>(score), &bank, &raw)};
   return {Bank(bank), status};
 }
 

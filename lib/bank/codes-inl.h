@@ -40,7 +40,9 @@ HWY_INLINE Rounding encode_block(const float* block, size_t features, int32_t* H
   const Tag<float> d;
   constexpr size_t N = kLanes<float>;
   const auto usable = hn::Not(hn::IsNaN(hn::Load(d, block + kOffset * N)));
-  const auto feature = [&](size_t f) GAUSSKL_INLINE { return hn::IfThenElseZero(usable, hn::Load(d, block + (kFirstFeature + f) * N)); };
+  const auto feature = [&](size_t f) GAUSSKL_INLINE {
+    return hn::IfThenElseZero(usable, hn::Load(d, block + (kFirstFeature + f) * N));
+  };
   // The floor keeps the squares of what matters from underflowing.
   Floats largest = splat<Floats>(0x1p-40);
   Floats squares = hn::Zero(d);
@@ -51,7 +53,8 @@ HWY_INLINE Rounding encode_block(const float* block, size_t features, int32_t* H
     squares += hn::MulAdd(a, a, b * b);
   }
   constexpr float kNorm = kParty == Party::kItem ? kItemNorm : kQueryNorm;
-  const Floats scale = hn::Max(largest / splat<Floats>(kLargestCode - 1), hn::Sqrt(squares) * splat<Floats>(1.002F / kNorm));
+  const Floats scale = hn::Max(largest / splat<Floats>(kLargestCode - 1),
+                               hn::Sqrt(squares) * splat<Floats>(1.002F / kNorm));
   const Floats inverse = splat<Floats>(1) / scale;
   Rounding rounding{scale, hn::Zero(d), hn::Zero(d), usable};
   const auto code = [&](size_t f) GAUSSKL_INLINE {
@@ -75,17 +78,20 @@ HWY_INLINE Rounding encode_block(const float* block, size_t features, int32_t* H
 // The part of the lower bound that is one Gaussian's alone. −∞ makes an item always a candidate.
 HWY_INLINE Floats least_offset(const float* block, const Rounding& rounding) {
   const Tag<float> d;
-  const Floats least = hn::NegMulAdd(hn::Load(d, block + kSlack * kLanes<float>), splat<Floats>(kErrorPerFloor),
-                                     hn::Load(d, block + kOffset * kLanes<float>));
+  const Floats least =
+      hn::NegMulAdd(hn::Load(d, block + kSlack * kLanes<float>), splat<Floats>(kErrorPerFloor),
+                    hn::Load(d, block + kOffset * kLanes<float>));
   return hn::IfThenElse(rounding.usable, least, hn::Neg(hn::Inf(d)));
 }
 
 // An item's bounds are its least offset and its scale.
-HWY_INLINE void encode_item_block(const float* block, size_t features, int32_t* words, float* bounds) {
+HWY_INLINE void encode_item_block(const float* block, size_t features, int32_t* words,
+                                  float* bounds) {
   const Tag<float> d;
   const Rounding rounding = encode_block<Party::kItem>(block, features, words);
   // The query's error term allows for a weight of up to kItemNorm·scale. A larger one is rare.
-  const auto covered = hn::Load(d, block + kWeight * kLanes<float>) <= rounding.scale * splat<Floats>(kItemNorm);
+  const auto covered =
+      hn::Load(d, block + kWeight * kLanes<float>) <= rounding.scale * splat<Floats>(kItemNorm);
   put(bounds, hn::IfThenElse(covered, least_offset(block, rounding), hn::Neg(hn::Inf(d))));
   put(bounds + kLanes<float>, rounding.scale);
 }
@@ -93,14 +99,18 @@ HWY_INLINE void encode_item_block(const float* block, size_t features, int32_t* 
 // A block of queries is these rows of floats, and then its words.
 enum QueryRow : uint8_t { kLeastOffset, kScale, kFineError, kCoarseError, kQueryRows };
 
-HWY_INLINE void encode_query_block(const float* block, size_t features, int32_t* words, float* rows) {
+HWY_INLINE void encode_query_block(const float* block, size_t features, int32_t* words,
+                                   float* rows) {
   constexpr size_t N = kLanes<float>;
   const Rounding rounding = encode_block<Party::kQuery>(block, features, words);
   // The last term covers the rounding of the floats here and in the scan.
-  const Floats per_norm = hn::MulAdd(hn::Load(Tag<float>(), block + kWeight * N), splat<Floats>(kErrorPerFloor),
-                                     rounding.scale * hn::MulAdd(rounding.residual_norm, splat<Floats>(1.01), splat<Floats>(16 * kEpsilon<float> * kQueryNorm)));
+  const Floats per_norm =
+      hn::MulAdd(hn::Load(Tag<float>(), block + kWeight * N), splat<Floats>(kErrorPerFloor),
+                 rounding.scale * hn::MulAdd(rounding.residual_norm, splat<Floats>(1.01),
+                                             splat<Floats>(16 * kEpsilon<float> * kQueryNorm)));
   const auto error = [&](float largest_residual) GAUSSKL_INLINE {
-    return hn::MulAdd(rounding.scale * rounding.code_sum, splat<Floats>(1.01F * largest_residual), per_norm * splat<Floats>(kItemNorm));
+    return hn::MulAdd(rounding.scale * rounding.code_sum, splat<Floats>(1.01F * largest_residual),
+                      per_norm * splat<Floats>(kItemNorm));
   };
   put(rows + kLeastOffset * N, least_offset(block, rounding));
   put(rows + kScale * N, rounding.scale);

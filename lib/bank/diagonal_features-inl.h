@@ -30,9 +30,13 @@ class DiagonalFeatures {
 
   static size_t workspace_vectors(size_t dim) { return 2 * dim; }
 
-  DiagonalFeatures(const Frame& frame, const Batch& batch, const Group<kLanes<T>>& group, T* workspace)
-      : constants_(frame.constants<T>()), dim_(frame.dim()), means_(workspace),
-        variances_(workspace + dim_ * kLanes<T>), converted_(batch.form != GAUSSKL_VARIANCE) {
+  DiagonalFeatures(const Frame& frame, const Batch& batch, const Group<kLanes<T>>& group,
+                   T* workspace)
+      : constants_(frame.constants<T>()),
+        dim_(frame.dim()),
+        means_(workspace),
+        variances_(workspace + dim_ * kLanes<T>),
+        converted_(batch.form != GAUSSKL_VARIANCE) {
     load_lanes(batch.mean, group, dim_, means_);
     load_lanes(batch.spread, group, dim_, variances_);
     if (converted_) to_variances(batch.form, variances_, dim_ * kLanes<T>);
@@ -51,7 +55,8 @@ class DiagonalFeatures {
     for (size_t j = 0; j < dim_; ++j) {
       const V variance = hn::Load(Tag<T>(), variances_ + j * kLanes<T>);
       const V reference = splat<V>(c.variance[j]);
-      const V mu = (hn::Load(Tag<T>(), means_ + j * kLanes<T>) - splat<V>(c.mean[j])) * splat<V>(c.inverse_stddev[j]);
+      const V mu = (hn::Load(Tag<T>(), means_ + j * kLanes<T>) - splat<V>(c.mean[j])) *
+                   splat<V>(c.inverse_stddev[j]);
       V term, first, first_size, second;
       if constexpr (kRole == Role::kP) {
         const V half_inverse = half / reference;

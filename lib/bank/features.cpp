@@ -31,7 +31,8 @@ HWY_NOINLINE void describe_with(const Request& request, Out* block) {
   // A block of floats takes two vectors of doubles.
   for (size_t lane = 0; lane < kLanes<Out>; lane += N) {
     Group<N> group{{}, N, request.step == 1 && lane + N <= request.count};
-    for (size_t i = 0; i < N; ++i) group.rows[i] = request.first + std::min(lane + i, request.count - 1) * request.step;
+    for (size_t i = 0; i < N; ++i)
+      group.rows[i] = request.first + std::min(lane + i, request.count - 1) * request.step;
     const auto store = [rows = block + lane](size_t row, V value) GAUSSKL_INLINE {
       if constexpr (std::is_same_v<T, Out>) {
         put(rows + row * kLanes<Out>, value);
@@ -45,8 +46,10 @@ HWY_NOINLINE void describe_with(const Request& request, Out* block) {
     for (size_t turn = 0; turn < (frame.is_symmetric() ? 2 : 1); ++turn, row += per_role) {
       const auto emit = [=](size_t index, V value) GAUSSKL_INLINE { store(row + index, value); };
       const bool as_p = (frame.first_role(request.party) == Role::kP) == (turn == 0);
-      const Summary<V> part = as_p ? features.template describe<Role::kP>(emit) : features.template describe<Role::kQ>(emit);
-      total = {total.offset + part.offset, total.squared_weight + part.squared_weight, total.slack + part.slack};
+      const Summary<V> part = as_p ? features.template describe<Role::kP>(emit)
+                                   : features.template describe<Role::kQ>(emit);
+      total = {total.offset + part.offset, total.squared_weight + part.squared_weight,
+               total.slack + part.slack};
     }
     for (; row < frame.block_rows(); ++row) store(row, splat<V>(0));
 
@@ -63,19 +66,21 @@ HWY_NOINLINE void describe_with(const Request& request, Out* block) {
 }
 
 template <class Out>
-void describe(const Frame& frame, const Batch& batch, Party party, size_t first, size_t count, size_t step,
-              std::byte* workspace, Out* block) {
+void describe(const Frame& frame, const Batch& batch, Party party, size_t first, size_t count,
+              size_t step, std::byte* workspace, Out* block) {
   const Request request{frame, batch, party, first, count, step, workspace};
   if (frame.is_full()) return describe_with<FullFeatures>(request, block);
   if constexpr (std::is_same_v<Out, float>) {
-    if (batch.computed_type() == GAUSSKL_FLOAT32) return describe_with<DiagonalFeatures<float>>(request, block);
+    if (batch.computed_type() == GAUSSKL_FLOAT32)
+      return describe_with<DiagonalFeatures<float>>(request, block);
   }
   describe_with<DiagonalFeatures<double>>(request, block);
 }
 
 size_t workspace_bytes(const Frame& frame) {
-  return sizeof(Vec<float>) * (frame.is_full() ? FullFeatures::workspace_vectors(frame.dim())
-                                               : DiagonalFeatures<float>::workspace_vectors(frame.dim()));
+  return sizeof(Vec<float>) * (frame.is_full()
+                                   ? FullFeatures::workspace_vectors(frame.dim())
+                                   : DiagonalFeatures<float>::workspace_vectors(frame.dim()));
 }
 
 size_t vector_bytes() { return sizeof(Vec<float>); }
@@ -92,11 +97,15 @@ size_t block_lanes() {
   return GAUSSKL_DISPATCH(vector_bytes)() / sizeof(T);
 }
 
-bool Describer::allocate() { return workspace_.allocate(GAUSSKL_DISPATCH(workspace_bytes)(frame_)); }
+bool Describer::allocate() {
+  return workspace_.allocate(GAUSSKL_DISPATCH(workspace_bytes)(frame_));
+}
 
 template <class Out>
-void Describer::describe(const Batch& batch, Party party, size_t first, size_t count, Out* block, size_t step) const {
-  GAUSSKL_DISPATCH(describe<Out>)(frame_, batch, party, first, count, step, workspace_.get(), block);
+void Describer::describe(const Batch& batch, Party party, size_t first, size_t count, Out* block,
+                         size_t step) const {
+  GAUSSKL_DISPATCH(describe<Out>)(frame_, batch, party, first, count, step, workspace_.get(),
+                                  block);
 }
 
 template size_t block_lanes<float>();

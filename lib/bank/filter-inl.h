@@ -24,7 +24,10 @@ class Filter {
   static constexpr size_t kPanel = CodeProduct::kVectors * N;
 
   explicit Filter(const Codes& codes)
-      : codes_(codes), describer_(*codes.frame), features_(codes.frame->features()), block_words_(features_ / 2 * N) {}
+      : codes_(codes),
+        describer_(*codes.frame),
+        features_(codes.frame->features()),
+        block_words_(features_ / 2 * N) {}
 
   // The most items in a tile: their words take a quarter of a typical L2 cache.
   [[nodiscard]] size_t tile_items() const {
@@ -36,13 +39,17 @@ class Filter {
     const size_t blocks = divide_up(queries.size(), N);
     const size_t tile = streams(queries.size()) ? 0 : tile_items();
     if (!describer_.allocate() || !described_.allocate(codes_.frame->block_rows() * N) ||
-        !query_words_.allocate(blocks * block_words_) || !query_rows_.allocate(blocks * kQueryRows * N) ||
-        !item_words_.allocate(tile / N * block_words_) || !item_bounds_.allocate(tile * Codes::kBoundsPerItem)) {
+        !query_words_.allocate(blocks * block_words_) ||
+        !query_rows_.allocate(blocks * kQueryRows * N) ||
+        !item_words_.allocate(tile / N * block_words_) ||
+        !item_bounds_.allocate(tile * Codes::kBoundsPerItem)) {
       return false;
     }
     for (size_t block = 0; block < blocks; ++block) {
-      describer_.describe(batch, Party::kQuery, queries.begin + block * N, std::min(N, queries.size() - block * N), described_.get());
-      encode_query_block(described_.get(), features_, &query_words_[block * block_words_], &query_rows_[block * kQueryRows * N]);
+      describer_.describe(batch, Party::kQuery, queries.begin + block * N,
+                          std::min(N, queries.size() - block * N), described_.get());
+      encode_query_block(described_.get(), features_, &query_words_[block * block_words_],
+                         &query_rows_[block * kQueryRows * N]);
     }
     return true;
   }
@@ -76,7 +83,8 @@ class Filter {
       });
       Marks left = candidates(coarse, bounds, bounds.coarse_error, item_bounds);
       if (left != 0) {
-        const Words fine = sum_with([&](size_t at) GAUSSKL_INLINE { return hn::Load(d, codes_.low + at); });
+        const Words fine =
+            sum_with([&](size_t at) GAUSSKL_INLINE { return hn::Load(d, codes_.low + at); });
         left &= candidates(fine, bounds, bounds.fine_error, item_bounds);
       }
       *marks++ = left;
@@ -92,14 +100,17 @@ class Filter {
       int32_t* words = &item_words_[i * block_words_];
       float* bounds = &item_bounds_[i * N * Codes::kBoundsPerItem];
       if (codes_.high == nullptr) {
-        describer_.describe(batch, Party::kItem, block * N, std::min(N, items.end - block * N), described_.get());
+        describer_.describe(batch, Party::kItem, block * N, std::min(N, items.end - block * N),
+                            described_.get());
         encode_item_block(described_.get(), features_, words, bounds);
         continue;
       }
-      std::copy_n(codes_.bounds + block * N * Codes::kBoundsPerItem, N * Codes::kBoundsPerItem, bounds);
+      std::copy_n(codes_.bounds + block * N * Codes::kBoundsPerItem, N * Codes::kBoundsPerItem,
+                  bounds);
       for (size_t j = 0; j < block_words_ / 2; j += N) {
         const size_t at = block * block_words_ / 2 + j;
-        const WordPair pair = join_bytes(hn::Load(d, codes_.high + at), hn::Load(d, codes_.low + at));
+        const WordPair pair =
+            join_bytes(hn::Load(d, codes_.high + at), hn::Load(d, codes_.low + at));
         put(words + 2 * j, pair.first);
         put(words + 2 * j + N, pair.second);
       }
@@ -107,7 +118,8 @@ class Filter {
   }
 
   // kQueries queries at once. Each one's marks start `marks_apart` after the last one's.
-  HWY_NOINLINE void scan(size_t first_query, const float* limits, size_t items, Marks* HWY_RESTRICT marks, size_t marks_apart) const {
+  HWY_NOINLINE void scan(size_t first_query, const float* limits, size_t items,
+                         Marks* HWY_RESTRICT marks, size_t marks_apart) const {
     Query bounds[kQueries];
     for (size_t r = 0; r < kQueries; ++r) bounds[r] = bounds_of(first_query + r, limits[r]);
     const int32_t* words = words_of(first_query);
@@ -115,8 +127,10 @@ class Filter {
       const float* item_bounds = &item_bounds_[block * N * Codes::kBoundsPerItem];
       multiply<CodeProduct>(words, &item_words_[block * block_words_], block_words_, features_ / 2,
                             [&](size_t r, size_t c, Words sum) GAUSSKL_INLINE {
-        marks[r * marks_apart + block + c] = candidates(sum, bounds[r], bounds[r].fine_error, item_bounds + c * N * Codes::kBoundsPerItem);
-      });
+                              marks[r * marks_apart + block + c] =
+                                  candidates(sum, bounds[r], bounds[r].fine_error,
+                                             item_bounds + c * N * Codes::kBoundsPerItem);
+                            });
     }
   }
 
@@ -130,17 +144,23 @@ class Filter {
     float coarse_error;
   };
 
-  [[nodiscard]] const int32_t* words_of(size_t query) const { return &query_words_[query / N * block_words_ + query % N]; }
+  [[nodiscard]] const int32_t* words_of(size_t query) const {
+    return &query_words_[query / N * block_words_ + query % N];
+  }
 
   [[nodiscard]] Query bounds_of(size_t query, float limit) const {
     const float* rows = &query_rows_[query / N * kQueryRows * N + query % N];
-    return {limit - rows[kLeastOffset * N], rows[kScale * N], rows[kFineError * N], rows[kCoarseError * N]};
+    return {limit - rows[kLeastOffset * N], rows[kScale * N], rows[kFineError * N],
+            rows[kCoarseError * N]};
   }
 
-  static HWY_INLINE Marks candidates(Words sum, const Query& query, float error, const float* item_bounds) {
+  static HWY_INLINE Marks candidates(Words sum, const Query& query, float error,
+                                     const float* item_bounds) {
     const Tag<float> d;
-    const Floats product = hn::MulSub(hn::ConvertTo(d, sum), hn::Set(d, query.scale), hn::Set(d, error));
-    const Floats least = hn::MulAdd(product, hn::Load(d, item_bounds + N), hn::Load(d, item_bounds));
+    const Floats product =
+        hn::MulSub(hn::ConvertTo(d, sum), hn::Set(d, query.scale), hn::Set(d, error));
+    const Floats least =
+        hn::MulAdd(product, hn::Load(d, item_bounds + N), hn::Load(d, item_bounds));
     return static_cast<Marks>(hn::BitsFromMask(d, hn::Not(least > hn::Set(d, query.room))));
   }
 

@@ -46,18 +46,28 @@ class Frame {
   [[nodiscard]] Role first_role(Party party) const {
     return (party == Party::kItem) == (score_ == GAUSSKL_ITEM_TO_QUERY) ? Role::kP : Role::kQ;
   }
-  [[nodiscard]] size_t features_per_role() const { return full_ ? dim_ * (dim_ + 3) / 2 : 2 * dim_; }
+  [[nodiscard]] size_t features_per_role() const {
+    return full_ ? dim_ * (dim_ + 3) / 2 : 2 * dim_;
+  }
   // Padded with zeros to whole words of codes.
-  [[nodiscard]] size_t features() const { return round_up(features_per_role() * (is_symmetric() ? 2 : 1), 4); }
+  [[nodiscard]] size_t features() const {
+    return round_up(features_per_role() * (is_symmetric() ? 2 : 1), 4);
+  }
   [[nodiscard]] size_t block_rows() const { return kFirstFeature + features(); }
-  [[nodiscard]] size_t bytes() const { return (3 * dim_ + 4 * features_per_role()) * sizeof(double); }
+  [[nodiscard]] size_t bytes() const {
+    return (3 * dim_ + 4 * features_per_role()) * sizeof(double);
+  }
 
   template <class T>
   [[nodiscard]] FrameConstants<T> constants() const {
     T* first = reinterpret_cast<T*>(memory_.get());
     T* scale = first + 3 * dim_;
     const size_t count = features_per_role();
-    return {first, first + dim_, first + 2 * dim_, {scale, scale + count}, {scale + 2 * count, scale + 3 * count}};
+    return {first,
+            first + dim_,
+            first + 2 * dim_,
+            {scale, scale + count},
+            {scale + 2 * count, scale + 3 * count}};
   }
 
  private:
@@ -84,7 +94,8 @@ class Describer {
   // Fills a block from up to a vector's worth of rows, `step` apart. Spare lanes repeat the last.
   // Out is float or the type that the features are computed in.
   template <class Out>
-  void describe(const Batch& batch, Party party, size_t first, size_t count, Out* block, size_t step = 1) const;
+  void describe(const Batch& batch, Party party, size_t first, size_t count, Out* block,
+                size_t step = 1) const;
 
  private:
   const Frame& frame_;

@@ -27,7 +27,9 @@ class FullFeatures {
   static size_t workspace_vectors(size_t dim) { return G{dim}.side_size() / G::N; }
 
   FullFeatures(const Frame& frame, const Batch& batch, const Group<G::N>& group, double* workspace)
-      : g_{frame.dim()}, constants_(frame.constants<double>()), side_(workspace),
+      : g_{frame.dim()},
+        constants_(frame.constants<double>()),
+        side_(workspace),
         for_double_(batch.computed_type() == GAUSSKL_FLOAT64) {
     load_array(g_, side_, kMean, batch.mean, group);
     load_spread(g_, side_, batch, group);
@@ -35,15 +37,18 @@ class FullFeatures {
     auto doubt = splat<Bits<V>>(0);
     V log_determinant = splat<V>(0);
     for (size_t i = 0; i < g_.dim(); ++i) {
-      put(g_.at(side_, kMean, i), (get<G>(g_.at(side_, kMean, i)) - splat<V>(constants_.mean[i])) * unit(i));
+      put(g_.at(side_, kMean, i),
+          (get<G>(g_.at(side_, kMean, i)) - splat<V>(constants_.mean[i])) * unit(i));
       const V pivot = get<G>(g_.at(side_, kPivot, i));
       const V scaled = pivot * unit(i) * unit(i);
       check_scale(pivot, doubt);
       check_scale(scaled, doubt);
       log_determinant += hn::Log(Tag<double>(), scaled);
     }
-    const auto usable = hn::And(trusted<V>(doubt, kScaleDoubt<V>), conditioning_ < splat<V>(kWorstConditioning));
-    half_log_determinant_ = hn::IfThenElse(usable, log_determinant * splat<V>(0.5), hn::NaN(Tag<double>()));
+    const auto usable =
+        hn::And(trusted<V>(doubt, kScaleDoubt<V>), conditioning_ < splat<V>(kWorstConditioning));
+    half_log_determinant_ =
+        hn::IfThenElse(usable, log_determinant * splat<V>(0.5), hn::NaN(Tag<double>()));
   }
 
   template <Role kRole, class Emit>
@@ -71,7 +76,8 @@ class FullFeatures {
 
     if constexpr (kRole == Role::kP) {
       for (size_t i = 0; i < dim; ++i) {
-        for (size_t k = 0; k <= i; ++k) add(hn::MulAdd(mu(i), mu(k), covariance_entry(g_, side_, i, k) * unit(i) * unit(k)));
+        for (size_t k = 0; k <= i; ++k)
+          add(hn::MulAdd(mu(i), mu(k), covariance_entry(g_, side_, i, k) * unit(i) * unit(k)));
       }
       for (size_t i = 0; i < dim; ++i) add(mu(i));
       offset -= half_log_determinant_ + splat<V>(0.5 * static_cast<double>(dim));
@@ -106,14 +112,20 @@ class FullFeatures {
   // Two errors count: the product's, about 16 ε of |a|·|b|, and that of the work in double before
   // centring, about 4 ε·κ of the raw sizes. Float scores may err by 1e-4, and double ones by
   // 256 ε or 16 ε·κ·dim.
-  [[nodiscard]] HWY_INLINE Summary<V> summary(V offset, V squares, V raw_squares, double other_size, Role role) const {
-    const double raw_share = for_double_ ? 0.25 / static_cast<double>(g_.dim()) : 4 * kEpsilon<double> / 1e-4;
+  [[nodiscard]] HWY_INLINE Summary<V> summary(V offset, V squares, V raw_squares, double other_size,
+                                              Role role) const {
+    const double raw_share =
+        for_double_ ? 0.25 / static_cast<double>(g_.dim()) : 4 * kEpsilon<double> / 1e-4;
     if (!for_double_ && role == Role::kQ) raw_squares *= conditioning_ * conditioning_;
-    const V raw_slack = hn::MulAdd(hn::Sqrt(raw_squares), splat<V>(other_size), hn::Abs(half_log_determinant_));
+    const V raw_slack =
+        hn::MulAdd(hn::Sqrt(raw_squares), splat<V>(other_size), hn::Abs(half_log_determinant_));
     // Factoring perturbs a matrix by ε·κ, which a float result notices below about 1e-6.
     const V closeness = splat<V>(for_double_ ? 0 : 1e-6);
-    return {offset, hn::MulAdd(squares, splat<V>(for_double_ ? 1.0 / 16 : 1.0 / 48), raw_squares * splat<V>(raw_share)),
-            hn::MulAdd(hn::Abs(offset), splat<V>(for_double_ ? 1.0 / 64 : 1.0 / 256), hn::MulAdd(raw_slack, splat<V>(raw_share), closeness))};
+    return {offset,
+            hn::MulAdd(squares, splat<V>(for_double_ ? 1.0 / 16 : 1.0 / 48),
+                       raw_squares * splat<V>(raw_share)),
+            hn::MulAdd(hn::Abs(offset), splat<V>(for_double_ ? 1.0 / 64 : 1.0 / 256),
+                       hn::MulAdd(raw_slack, splat<V>(raw_share), closeness))};
   }
 
   G g_;

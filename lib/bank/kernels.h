@@ -23,10 +23,12 @@ struct Codes {
 template <class T>
 struct BankKernels {
   // Writes the scores into the same rows and columns of `out`.
-  static void scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items, Sink out, Report& report);
+  static void scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items,
+                     Sink out, Report& report);
 
   // Offers each query's best items to best[query − queries.begin]. `items` starts at a block.
-  static void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items, TopK<T>* best, Report& report);
+  static void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items,
+                     TopK<T>* best, Report& report);
 };
 
 // `rows` starts at a block. Returns false if memory runs out.

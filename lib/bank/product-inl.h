@@ -40,7 +40,8 @@ struct CodeProduct {
   static HWY_INLINE Sum zero() { return {splat<V>(0), splat<V>(0)}; }
   static HWY_INLINE void add(Sum& sum, V a, V b) {
     const Tag<int16_t> codes;
-    sum.first = hn::ReorderWidenMulAccumulate(Tag<int32_t>(), hn::BitCast(codes, a), hn::BitCast(codes, b), sum.first, sum.second);
+    sum.first = hn::ReorderWidenMulAccumulate(Tag<int32_t>(), hn::BitCast(codes, a),
+                                              hn::BitCast(codes, b), sum.first, sum.second);
   }
   static HWY_INLINE V value(Sum sum) { return hn::RearrangeToOddPlusEven(sum.first, sum.second); }
 };
@@ -48,7 +49,8 @@ struct CodeProduct {
 // Both operands are rows of one vector: the queries in neighbouring lanes, and the items in blocks
 // `block_size` apart. Gives the sums over `rows` rows to done(query, block, vector).
 template <class Product, class Lane, class Done>
-HWY_INLINE void multiply(const Lane* queries, const Lane* items, size_t block_size, size_t rows, Done done) {
+HWY_INLINE void multiply(const Lane* queries, const Lane* items, size_t block_size, size_t rows,
+                         Done done) {
   const Tag<Lane> d;
   constexpr size_t N = kLanes<Lane>;
   typename Product::Sum sums[Product::kQueries][Product::kVectors];

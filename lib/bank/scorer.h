@@ -54,8 +54,8 @@ class Scorer {
  private:
   void run(size_t query, const Batch& items, Range rows, T* out) const {
     const bool query_is_p = scoring_.score != GAUSSKL_ITEM_TO_QUERY;
-    Pairs pairs{query_is_p ? scoring_.queries : items, query_is_p ? items : scoring_.queries, rows.end,
-                scoring_.score == GAUSSKL_SYMMETRIC};
+    Pairs pairs{query_is_p ? scoring_.queries : items, query_is_p ? items : scoring_.queries,
+                rows.end, scoring_.score == GAUSSKL_SYMMETRIC};
     (query_is_p ? pairs.p : pairs.q).fix_at(query);
     scoring_.paired(pairs, rows, out, report_);
   }

@@ -16,11 +16,16 @@ template <class T>
 class ScoreTiles {
  public:
   ScoreTiles(const Scoring<T>& scoring, const Frame& frame, Sink out, Report& report)
-      : scoring_(scoring), describer_(frame), scorer_(scoring, report), out_(out),
-        features_(frame.features()), block_size_(frame.block_rows() * N) {}
+      : scoring_(scoring),
+        describer_(frame),
+        scorer_(scoring, report),
+        out_(out),
+        features_(frame.features()),
+        block_size_(frame.block_rows() * N) {}
 
   [[nodiscard]] bool run(Range queries, Range items) {
-    const size_t fitting = std::clamp<size_t>(kTileBytes / (block_size_ / N * sizeof(T)), kPanel, kMostItems);
+    const size_t fitting =
+        std::clamp<size_t>(kTileBytes / (block_size_ / N * sizeof(T)), kPanel, kMostItems);
     const size_t tile = round_up(divide_up(items.size(), divide_up(items.size(), fitting)), kPanel);
     if (!describer_.allocate() || !blocks_.allocate((tile / N + 1) * block_size_) ||
         !exact_.allocate(tile) || !chosen_.allocate(tile + N)) {
@@ -30,13 +35,15 @@ class ScoreTiles {
       const Range columns{first, std::min(items.end, first + tile)};
       for (size_t i = 0; i < round_up(columns.size(), kPanel); i += N) {
         const size_t item = std::min(first + i, columns.end - 1);
-        describer_.describe(scoring_.items, Party::kItem, item, std::min(N, columns.end - item), item_block(i));
+        describer_.describe(scoring_.items, Party::kItem, item, std::min(N, columns.end - item),
+                            item_block(i));
       }
       for (size_t query = queries.begin; query < queries.end; query += N) {
         const size_t count = std::min(N, queries.end - query);
         describer_.describe(scoring_.queries, Party::kQuery, query, count, blocks_.get());
         for (size_t lane = 0; lane < count; lane += kQueries) {
-          score_rows(blocks_.get() + lane, {query + lane, query + std::min(count, lane + kQueries)}, columns);
+          score_rows(blocks_.get() + lane, {query + lane, query + std::min(count, lane + kQueries)},
+                     columns);
         }
       }
     }
@@ -57,7 +64,9 @@ class ScoreTiles {
   static constexpr size_t kFeaturesPerSum = 32;
 
   [[nodiscard]] T* item_block(size_t item) const { return &blocks_[(1 + item / N) * block_size_]; }
-  [[nodiscard]] T* out_at(size_t query, size_t item) const { return reinterpret_cast<T*>(out_.row(query)) + item; }
+  [[nodiscard]] T* out_at(size_t query, size_t item) const {
+    return reinterpret_cast<T*>(out_.row(query)) + item;
+  }
 
   HWY_NOINLINE void score_rows(const T* queries, Range rows, Range columns) {
     const Tag<T> d;
@@ -67,22 +76,30 @@ class ScoreTiles {
     for (size_t column = 0; column < columns.size(); column += kPanel) {
       const T* items = item_block(column);
       alignas(kCacheLine) T sums[kQueries][kPanel];
-      multiply<Product>(queries + kFirstFeature * N, items + kFirstFeature * N, block_size, std::min(features, kFeaturesPerSum),
-                        [&](size_t r, size_t c, V sum) GAUSSKL_INLINE { put(sums[r] + c * N, sum); });
+      multiply<Product>(queries + kFirstFeature * N, items + kFirstFeature * N, block_size,
+                        std::min(features, kFeaturesPerSum),
+                        [&](size_t r, size_t c, V sum)
+                            GAUSSKL_INLINE { put(sums[r] + c * N, sum); });
       for (size_t f = kFeaturesPerSum; f < features; f += kFeaturesPerSum) {
         const size_t start = (kFirstFeature + f) * N;
-        multiply<Product>(queries + start, items + start, block_size, std::min(features - f, kFeaturesPerSum),
-                          [&](size_t r, size_t c, V sum) GAUSSKL_INLINE { put(sums[r] + c * N, sum + hn::Load(d, sums[r] + c * N)); });
+        multiply<Product>(
+            queries + start, items + start, block_size, std::min(features - f, kFeaturesPerSum),
+            [&](size_t r, size_t c, V sum)
+                GAUSSKL_INLINE { put(sums[r] + c * N, sum + hn::Load(d, sums[r] + c * N)); });
       }
       const size_t width = columns.size() - column;
       for (size_t r = 0; r < rows.size(); ++r) {
         T* out = out_at(rows.begin + r, columns.begin + column);
-        const auto query = [&](BlockRow row) GAUSSKL_INLINE { return hn::Set(d, queries[row * N + r]); };
+        const auto query = [&](BlockRow row)
+                               GAUSSKL_INLINE { return hn::Set(d, queries[row * N + r]); };
         auto all_sure = hn::FirstN(d, N);
         repeat<kVectors>([&](size_t c) GAUSSKL_INLINE {
-          const auto item = [&](BlockRow row) GAUSSKL_INLINE { return hn::Load(d, items + c * block_size + row * N); };
+          const auto item = [&](BlockRow row) GAUSSKL_INLINE {
+            return hn::Load(d, items + c * block_size + row * N);
+          };
           const V score = (query(kOffset) + item(kOffset)) + hn::Load(d, sums[r] + c * N);
-          const auto sure = score >= hn::MulAdd(query(kWeight), item(kWeight), query(kSlack) + item(kSlack));
+          const auto sure =
+              score >= hn::MulAdd(query(kWeight), item(kWeight), query(kSlack) + item(kSlack));
           all_sure = hn::And(all_sure, sure);
           const V result = hn::IfThenElse(sure, score, hn::NaN(d));
           if (HWY_LIKELY(width >= kPanel)) {
@@ -107,7 +124,8 @@ class ScoreTiles {
     size_t count = 0;
     for (size_t i = 0; i < columns.size(); i += N) {
       const size_t left = columns.size() - i;
-      const auto missing = hn::IsNaN(left >= N ? hn::LoadU(d, out + i) : load_first<T>(d, out + i, left));
+      const auto missing =
+          hn::IsNaN(left >= N ? hn::LoadU(d, out + i) : load_first<T>(d, out + i, left));
       for (uint64_t bits = hn::BitsFromMask(d, missing); bits != 0; bits &= bits - 1) {
         chosen_[count++] = static_cast<uint32_t>(i) + static_cast<uint32_t>(std::countr_zero(bits));
       }
@@ -133,8 +151,10 @@ class ScoreTiles {
 };
 
 template <class T>
-void scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items, Sink out, Report& report) {
-  if (!ScoreTiles<T>(scoring, frame, out, report).run(queries, items)) report.merge(Report::out_of_memory());
+void scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items, Sink out,
+            Report& report) {
+  if (!ScoreTiles<T>(scoring, frame, out, report).run(queries, items))
+    report.merge(Report::out_of_memory());
 }
 
 }  // namespace
@@ -145,12 +165,15 @@ HWY_AFTER_NAMESPACE();
 namespace gausskl::impl {
 
 template <class T>
-void BankKernels<T>::scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items, Sink out, Report& report) {
+void BankKernels<T>::scores(const Scoring<T>& scoring, const Frame& frame, Range queries,
+                            Range items, Sink out, Report& report) {
   GAUSSKL_DISPATCH(scores<T>)(scoring, frame, queries, items, out, report);
 }
 
-template void BankKernels<float>::scores(const Scoring<float>&, const Frame&, Range, Range, Sink, Report&);
-template void BankKernels<double>::scores(const Scoring<double>&, const Frame&, Range, Range, Sink, Report&);
+template void BankKernels<float>::scores(const Scoring<float>&, const Frame&, Range, Range, Sink,
+                                         Report&);
+template void BankKernels<double>::scores(const Scoring<double>&, const Frame&, Range, Range, Sink,
+                                          Report&);
 
 }  // namespace gausskl::impl
 #endif

@@ -24,15 +24,17 @@ class Search {
     if (codes.frame == nullptr) {
       // The items of a tile stay in cache while every query meets them.
       const size_t fitting = 65536 / (scoring_.items.dim + scoring_.items.spread_length());
-      const size_t tile = queries_.size() == 1 ? kMostItems : std::clamp<size_t>(fitting / N * N, N, kMostItems);
+      const size_t tile =
+          queries_.size() == 1 ? kMostItems : std::clamp<size_t>(fitting / N * N, N, kMostItems);
       for (size_t item = items.begin; item < items.end; item += tile) {
-        for (size_t query = 0; query < queries_.size(); ++query) score_all(query, {item, std::min(items.end, item + tile)});
+        for (size_t query = 0; query < queries_.size(); ++query)
+          score_all(query, {item, std::min(items.end, item + tile)});
       }
       return true;
     }
     Filter filter(codes);
-    if (!filter.prepare(scoring_.queries, queries_) || !marks_.allocate(Filter::kQueries * kMarksApart) ||
-        !chosen_.allocate(kMostItems)) {
+    if (!filter.prepare(scoring_.queries, queries_) ||
+        !marks_.allocate(Filter::kQueries * kMarksApart) || !chosen_.allocate(kMostItems)) {
       return false;
     }
     const bool streams = filter.streams(queries_.size());
@@ -140,8 +142,10 @@ class Search {
 };
 
 template <class T>
-void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items, TopK<T>* best, Report& report) {
-  if (!Search<T>(scoring, queries, best, report).run(codes, items)) report.merge(Report::out_of_memory());
+void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items,
+            TopK<T>* best, Report& report) {
+  if (!Search<T>(scoring, queries, best, report).run(codes, items))
+    report.merge(Report::out_of_memory());
 }
 
 bool encode_items(const Batch& items, Range rows, const Codes& codes) {
@@ -150,15 +154,18 @@ bool encode_items(const Batch& items, Range rows, const Codes& codes) {
   Describer describer(*codes.frame);
   Buffer<float> described;
   Buffer<int32_t> words;
-  if (!describer.allocate() || !described.allocate(codes.frame->block_rows() * N) || !words.allocate(features / 2 * N)) {
+  if (!describer.allocate() || !described.allocate(codes.frame->block_rows() * N) ||
+      !words.allocate(features / 2 * N)) {
     return false;
   }
   for (size_t item = rows.begin; item < rows.end; item += N) {
     describer.describe(items, Party::kItem, item, std::min(N, rows.end - item), described.get());
-    encode_item_block(described.get(), features, words.get(), codes.bounds + item * Codes::kBoundsPerItem);
+    encode_item_block(described.get(), features, words.get(),
+                      codes.bounds + item * Codes::kBoundsPerItem);
     for (size_t j = 0; j < features / 4 * N; j += N) {
       const Tag<int32_t> d;
-      const WordPair bytes = split_bytes({hn::Load(d, &words[2 * j]), hn::Load(d, &words[2 * j + N])});
+      const WordPair bytes =
+          split_bytes({hn::Load(d, &words[2 * j]), hn::Load(d, &words[2 * j + N])});
       put(codes.high + item * (features / 4) + j, bytes.first);
       put(codes.low + item * (features / 4) + j, bytes.second);
     }
@@ -174,12 +181,15 @@ HWY_AFTER_NAMESPACE();
 namespace gausskl::impl {
 
 template <class T>
-void BankKernels<T>::search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items, TopK<T>* best, Report& report) {
+void BankKernels<T>::search(const Scoring<T>& scoring, const Codes& codes, Range queries,
+                            Range items, TopK<T>* best, Report& report) {
   GAUSSKL_DISPATCH(search<T>)(scoring, codes, queries, items, best, report);
 }
 
-template void BankKernels<float>::search(const Scoring<float>&, const Codes&, Range, Range, TopK<float>*, Report&);
-template void BankKernels<double>::search(const Scoring<double>&, const Codes&, Range, Range, TopK<double>*, Report&);
+template void BankKernels<float>::search(const Scoring<float>&, const Codes&, Range, Range,
+                                         TopK<float>*, Report&);
+template void BankKernels<double>::search(const Scoring<double>&, const Codes&, Range, Range,
+                                          TopK<double>*, Report&);
 
 bool encode_items(const Batch& items, Range rows, const Codes& codes) {
   return GAUSSKL_DISPATCH(encode_items)(items, rows, codes);

@@ -15,7 +15,9 @@ struct Neighbour {
   size_t index;
 
   // Ties go to the lower index.
-  bool operator<(const Neighbour& other) const { return value < other.value || (value == other.value && index < other.index); }
+  bool operator<(const Neighbour& other) const {
+    return value < other.value || (value == other.value && index < other.index);
+  }
 };
 
 // A max-heap in borrowed memory. What it ends with does not depend on the order of offers.
@@ -25,7 +27,9 @@ class TopK {
   TopK(Neighbour<T>* memory, size_t k) : heap_(memory), k_(k) {}
 
   [[nodiscard]] bool is_full() const { return size_ == k_; }
-  [[nodiscard]] Neighbour<T> worst() const { return is_full() ? heap_[0] : Neighbour<T>{kInfinity<T>, SIZE_MAX}; }
+  [[nodiscard]] Neighbour<T> worst() const {
+    return is_full() ? heap_[0] : Neighbour<T>{kInfinity<T>, SIZE_MAX};
+  }
   [[nodiscard]] std::span<Neighbour<T>> found() const { return {heap_, size_}; }
 
   // Ignores NaN.

@@ -91,7 +91,12 @@ struct Batch {
 inline Batch standard_normal_for(const Batch& other) {
   const int32_t form = other.form < GAUSSKL_SOFTPLUS_STDDEV ? other.form : GAUSSKL_VARIANCE;
   const int32_t type = other.computed_type();
-  return {{.constant = 0, .type = type}, {.constant = is_logarithmic(form) ? 0.0 : 1.0, .type = type}, other.dim, 1, form, true};
+  return {{.constant = 0, .type = type},
+          {.constant = is_logarithmic(form) ? 0.0 : 1.0, .type = type},
+          other.dim,
+          1,
+          form,
+          true};
 }
 
 // Two batches of one dim and computed type. Pair i is row i of both.

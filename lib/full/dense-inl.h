@@ -14,7 +14,8 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // For k ≤ i.
 template <class G, class T>
 HWY_INLINE typename G::V covariance_entry(G g, T* side, size_t i, size_t k) {
-  const auto lower = [&](size_t row, size_t column) GAUSSKL_INLINE { return G::entry(g.at(side, kLower, row, column)); };
+  const auto lower = [&](size_t row, size_t column)
+                         GAUSSKL_INLINE { return G::entry(g.at(side, kLower, row, column)); };
   const auto pivot = [&](size_t j) GAUSSKL_INLINE { return G::entry(g.at(side, kPivot, j)); };
   auto sum = i == k ? pivot(k) : lower(i, k) * pivot(k);
   for (size_t j = 0; j < k; ++j) sum = hn::MulAdd(lower(i, j) * pivot(j), lower(k, j), sum);
@@ -24,10 +25,13 @@ HWY_INLINE typename G::V covariance_entry(G g, T* side, size_t i, size_t k) {
 // For k ≤ i.
 template <class G, class T>
 HWY_INLINE typename G::V precision_entry(G g, T* side, size_t i, size_t k) {
-  const auto inverse = [&](size_t row, size_t column) GAUSSKL_INLINE { return G::entry(g.at(side, kInverse, row, column)); };
-  const auto reciprocal = [&](size_t j) GAUSSKL_INLINE { return G::entry(g.at(side, kReciprocal, j)); };
+  const auto inverse = [&](size_t row, size_t column)
+                           GAUSSKL_INLINE { return G::entry(g.at(side, kInverse, row, column)); };
+  const auto reciprocal = [&](size_t j)
+                              GAUSSKL_INLINE { return G::entry(g.at(side, kReciprocal, j)); };
   auto sum = i == k ? reciprocal(i) : hn::Neg(inverse(i, k) * reciprocal(i));
-  for (size_t j = i + 1; j < g.dim(); ++j) sum = hn::MulAdd(inverse(j, i) * reciprocal(j), inverse(j, k), sum);
+  for (size_t j = i + 1; j < g.dim(); ++j)
+    sum = hn::MulAdd(inverse(j, i) * reciprocal(j), inverse(j, k), sum);
   return sum;
 }
 

@@ -5,7 +5,8 @@
 
 struct gausskl_bank {
  public:
-  gausskl::impl::Report build(const gausskl::impl::Batch& source, int32_t wanted_score, const gausskl_options& options);
+  gausskl::impl::Report build(const gausskl::impl::Batch& source, int32_t wanted_score,
+                              const gausskl_options& options);
 
   gausskl::impl::Batch items;
   gausskl::impl::Codes codes;

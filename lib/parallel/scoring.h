@@ -17,11 +17,13 @@ Report validate(const Batch& batch, int32_t operand, const gausskl_options& opti
 
 template <class T>
 struct Scored {
-  static Report scores(const Batch& queries, const Batch& items, int32_t score, Sink out, const gausskl_options& options);
+  static Report scores(const Batch& queries, const Batch& items, int32_t score, Sink out,
+                       const gausskl_options& options);
 
   // `stored` is a bank's codes, and null without a bank.
-  static Report nearest(const Batch& queries, const Batch& items, int32_t score, const Codes* stored, size_t k,
-                        Sink values, Sink indices, const gausskl_options& options);
+  static Report nearest(const Batch& queries, const Batch& items, int32_t score,
+                        const Codes* stored, size_t k, Sink values, Sink indices,
+                        const gausskl_options& options);
 };
 
 }  // namespace gausskl::impl

@@ -12,7 +12,9 @@ struct Found {
   std::vector<int64_t> indices;
 
   explicit Found(size_t size) : values(size, -1), indices(size, -7) {}
-  bool operator==(const Found& other) const { return same_bits(values, other.values) && indices == other.indices; }
+  bool operator==(const Found& other) const {
+    return same_bits(values, other.values) && indices == other.indices;
+  }
 };
 
 template <class P, class Q>
@@ -66,7 +68,8 @@ TEST_CASE_TEMPLATE("nearest equals brute force", T, float, double) {
   });
 }
 
-TEST_CASE_TEMPLATE("nearest equals brute force on a large bank, with any threads", T, float, double) {
+TEST_CASE_TEMPLATE("nearest equals brute force on a large bank, with any threads", T, float,
+                   double) {
   Random random(1);
   const Gaussians<T> items = ordinary<T>(random, GAUSSKL_LOG_VARIANCE, 13, 50'001);
   const Gaussians<T> queries = ordinary<T>(random, GAUSSKL_STDDEV, 13, 53);
@@ -75,13 +78,15 @@ TEST_CASE_TEMPLATE("nearest equals brute force on a large bank, with any threads
   CHECK(from_bank(bank.value, queries.view(), 5, {.threads = 3}) == expected);
   for (const size_t count : {2, 7}) {
     const auto few = queries.view().slice(0, count);
-    CHECK(from_bank(bank.value, few, 5, {.threads = 3}) == brute_force(few, items.view(), Score::query_to_item, 5));
+    CHECK(from_bank(bank.value, few, 5, {.threads = 3}) ==
+          brute_force(few, items.view(), Score::query_to_item, 5));
   }
 
   std::vector<Found<T>> results(4, Found<T>(0));
   {
     std::vector<std::jthread> threads;
-    for (Found<T>& result : results) threads.emplace_back([&] { result = from_bank(bank.value, queries.view(), 5); });
+    for (Found<T>& result : results)
+      threads.emplace_back([&] { result = from_bank(bank.value, queries.view(), 5); });
   }
   CHECK(std::ranges::count(results, expected) == 4);
 
@@ -94,7 +99,8 @@ TEST_CASE("a query in the bank is its own neighbour at exactly zero") {
   Random random(2);
   for (const int32_t form : {GAUSSKL_VARIANCE, GAUSSKL_CHOLESKY}) {
     const auto items = ordinary<float>(random, form, 8, 700);
-    const Found<float> found = from_bank(make_bank(items.view(), Score::symmetric).value, items.view(), 1);
+    const Found<float> found =
+        from_bank(make_bank(items.view(), Score::symmetric).value, items.view(), 1);
     std::vector<int64_t> own(700);
     std::iota(own.begin(), own.end(), 0);
     CHECK(found.indices == own);
@@ -106,15 +112,20 @@ TEST_CASE("any k, any count and any layout") {
   Random random(3);
   const auto items = ordinary<float>(random, GAUSSKL_VARIANCE, 6, 1000);
   const auto queries = ordinary<float>(random, GAUSSKL_VARIANCE, 6, 20);
-  for (const size_t k : {0, 1, 999, 1000, 1003}) check_routes(queries.view(), items.view(), Score::item_to_query, k);
-  for (const size_t count : {0, 1, 255, 257}) check_routes(queries.view(), items.view().slice(0, count), Score::symmetric, 3);
+  for (const size_t k : {0, 1, 999, 1000, 1003})
+    check_routes(queries.view(), items.view(), Score::item_to_query, k);
+  for (const size_t count : {0, 1, 255, 257})
+    check_routes(queries.view(), items.view().slice(0, count), Score::symmetric, 3);
   const std::vector<int64_t> picked = random.indices(900, 1000);
   check_routes(queries.view(), items.view().gather(picked), Score::query_to_item, 4);
   const Guarded<float> means(items.mean, 6, 3);
   const std::span<const float> row(items.spread.data(), 6);
-  check_routes(queries.view(), diagonal(6, means.view(), stddev(shared(row))), Score::query_to_item, 4);
-  check_routes(queries.view(), diagonal(6, items.mean, stddev(constant(2.0F))), Score::symmetric, 4);
-  check_routes(ordinary<float>(random, GAUSSKL_COVARIANCE, 6, 20).view(), items.view(), Score::query_to_item, 4);
+  check_routes(queries.view(), diagonal(6, means.view(), stddev(shared(row))), Score::query_to_item,
+               4);
+  check_routes(queries.view(), diagonal(6, items.mean, stddev(constant(2.0F))), Score::symmetric,
+               4);
+  check_routes(ordinary<float>(random, GAUSSKL_COVARIANCE, 6, 20).view(), items.view(),
+               Score::query_to_item, 4);
 }
 
 TEST_CASE("invalid queries and items are reported and never returned") {
@@ -132,7 +143,8 @@ TEST_CASE("invalid queries and items are reported and never returned") {
   CHECK(status.invalid_count == 1);
 
   items.mean[1900 * 8] = NAN;
-  status = nearest(queries.view(), items.view(), Score::query_to_item, 3, found.values, found.indices);
+  status =
+      nearest(queries.view(), items.view(), Score::query_to_item, 3, found.values, found.indices);
   CHECK(found == brute_force(queries.view(), items.view(), Score::query_to_item, 3));
   CHECK(status.operand == GAUSSKL_P);
   CHECK(status.invalid_count == 2);
@@ -140,7 +152,8 @@ TEST_CASE("invalid queries and items are reported and never returned") {
   const Result<Bank> failed = make_bank(items.view(), Score::query_to_item);
   CHECK(failed.status.code == GAUSSKL_NAN_INPUT);
   CHECK(failed.status.first_invalid == 1900);
-  CHECK(failed.value.nearest(queries.view(), 3, found.values, found.indices).code == GAUSSKL_NULL_POINTER);
+  CHECK(failed.value.nearest(queries.view(), 3, found.values, found.indices).code ==
+        GAUSSKL_NULL_POINTER);
 }
 
 TEST_CASE("shards merge to the result on the whole") {
@@ -150,11 +163,14 @@ TEST_CASE("shards merge to the result on the whole") {
   const auto query = ordinary<float>(random, GAUSSKL_PRECISION, 16, 1);
   std::vector<std::pair<float, int64_t>> merged;
   for (const auto& [begin, end] : {std::pair<size_t, size_t>{0, 7}, {7, 1234}, {1234, 3000}}) {
-    const Found<float> part = from_bank(make_bank(items.view().slice(begin, end), Score::symmetric).value, query.view(), 7);
-    for (size_t i = 0; i < 7; ++i) merged.emplace_back(part.values[i], part.indices[i] + static_cast<int64_t>(begin));
+    const Found<float> part = from_bank(
+        make_bank(items.view().slice(begin, end), Score::symmetric).value, query.view(), 7);
+    for (size_t i = 0; i < 7; ++i)
+      merged.emplace_back(part.values[i], part.indices[i] + static_cast<int64_t>(begin));
   }
   std::ranges::sort(merged);
-  const Found<float> whole = from_bank(make_bank(items.view(), Score::symmetric).value, query.view(), 7);
+  const Found<float> whole =
+      from_bank(make_bank(items.view(), Score::symmetric).value, query.view(), 7);
   for (size_t i = 0; i < 7; ++i) CHECK(merged[i] == std::pair(whole.values[i], whole.indices[i]));
 }
 

@@ -21,16 +21,27 @@ auto paired_row(const P& queries, size_t query, const Q& items, Score score) {
   return row;
 }
 
-enum class Scene : uint8_t { kOrdinary, kFarClusters, kTightCluster, kHeavyTails, kDuplicates, kOutliers, kCorrelated, kCount };
+enum class Scene : uint8_t {
+  kOrdinary,
+  kFarClusters,
+  kTightCluster,
+  kHeavyTails,
+  kDuplicates,
+  kOutliers,
+  kCorrelated,
+  kCount
+};
 
 template <class Source>
 Source draw_scene(Random& random, Scene scene, size_t dim, size_t count) {
   Source source(dim, count);
-  if (scene == Scene::kHeavyTails) return source.moved(random, 2, std::is_same_v<Source, Moments> ? 3 : 1);
+  if (scene == Scene::kHeavyTails)
+    return source.moved(random, 2, std::is_same_v<Source, Moments> ? 3 : 1);
   source = source.moved(random, 1, scene == Scene::kCorrelated ? 1.5 : 0.5);
   if (scene == Scene::kOrdinary) return source;
   if (scene == Scene::kOutliers) {
-    for (size_t i = 0; i < count; i += 5 + i / 2) source.mean[i * dim] *= std::pow(10, random.uniform(2, 17));
+    for (size_t i = 0; i < count; i += 5 + i / 2)
+      source.mean[i * dim] *= std::pow(10, random.uniform(2, 17));
     return source;
   }
   if (scene == Scene::kFarClusters) {
@@ -49,7 +60,8 @@ void each_scene(size_t items, size_t queries, Check check) {
     const auto scene = static_cast<Scene>(number / 6);
     const Score score = kScores[static_cast<size_t>(number % 3)];
     const bool full = number % 2 == 1;
-    const size_t dim = full ? 2 + random.below(5) : 1 + random.below(random.below(4) == 0 ? 150 : 30);
+    const size_t dim =
+        full ? 2 + random.below(5) : 1 + random.below(random.below(4) == 0 ? 150 : 30);
     const int32_t form = full ? kFullForms[random.below(4)] : kDiagonalForms[random.below(6)];
     const int32_t query_form = random.below(4) == 0 ? kDiagonalForms[random.below(6)] : form;
     CAPTURE(number);
@@ -63,7 +75,8 @@ void each_scene(size_t items, size_t queries, Check check) {
       Gaussians<T> stored = source.template as<T>(form).take({cut, rows.end()});
       if (scene == Scene::kOutliers && !full) {
         asked.spread.back() = static_cast<T>(spread_for(query_form, -INFINITY));
-        for (size_t i = 0; i < items; i += 41) stored.spread[i * dim] = static_cast<T>(spread_for(form, i % 2 != 0 ? -34 : -INFINITY));
+        for (size_t i = 0; i < items; i += 41)
+          stored.spread[i * dim] = static_cast<T>(spread_for(form, i % 2 != 0 ? -34 : -INFINITY));
       }
       check(asked, stored, score);
     };
