@@ -26,6 +26,7 @@ gausskl_lib = library(
   'gausskl',
   files(
     'api/arguments.cpp',
+    'api/gradient.cpp',
     'api/messages.cpp',
     'api/paired.cpp',
     'api/scoring.cpp',
@@ -42,7 +43,11 @@ gausskl_lib = library(
     'full/kernels.cpp',
     'full/pass_double.cpp',
     'full/pass_float.cpp',
+    'gradient/careful.cpp',
+    'gradient/diagonal.cpp',
+    'gradient/full.cpp',
     'parallel/bank.cpp',
+    'parallel/gradient.cpp',
     'parallel/paired.cpp',
     'parallel/scoring.cpp',
     'parallel/team.cpp',
@@ -78,3 +83,5 @@ import('pkgconfig').generate(
   libraries: ['-L${libdir}', '-lgausskl'],
   libraries_private: static_link_args,
 )
+
+subdir('cmake')

@@ -3,33 +3,55 @@ if not (doctest_dep.found() and xsimd_dep.found())
   subdir_done()
 endif
 
+test_deps = [gausskl_dep, doctest_dep, xsimd_dep, openmp_dep, dependency('threads')]
+test_args = ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
+# One test plays a host that links Highway itself. A cross build has only its headers.
+if not meson.is_cross_build()
+  test_deps += highway_dep
+  test_args += '-DHAS_HIGHWAY_LIBRARY'
+endif
+
+test_main = static_library('test-main', 'main.cpp', dependencies: test_deps, override_options: ['optimization=0'])
+
 tests = executable(
   'gausskl-test',
   files(
     'api/arguments_test.cpp',
+    'api/bad_arguments_test.cpp',
     'api/layout_test.cpp',
     'bank/nearest_test.cpp',
     'bank/scores_test.cpp',
     'cases_test.cpp',
     'diagonal/accuracy_test.cpp',
     'diagonal/invalid_test.cpp',
+    'embedding/guest_test.cpp',
+    'embedding/half_test.cpp',
     'full/accuracy_test.cpp',
     'full/invalid_test.cpp',
     'full/properties_test.cpp',
-    'main.cpp',
+    'gradient/gradient_test.cpp',
     'parallel/threads_test.cpp',
+    'real_data_test.cpp',
   ),
-  dependencies: [gausskl_dep, doctest_dep, xsimd_dep, dependency('threads')],
-  cpp_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+  dependencies: test_deps,
+  link_whole: test_main,
+  cpp_args: test_args,
+  override_options: ['optimization=1'],
+)
+memory_tests = executable(
+  'gausskl-memory-test',
+  'embedding/memory_test.cpp',
+  dependencies: test_deps,
+  link_whole: test_main,
+  cpp_args: test_args,
   override_options: ['optimization=1'],
 )
 
+# The promise about the stack is for optimised builds without sanitizers.
+instrumented = get_option('b_sanitize') != 'none' or get_option('optimization') in ['0', 'g', 'plain']
 isas = host_machine.cpu_family() == 'aarch64' ? ['neon'] : ['avx512', 'avx2', 'baseline']
 foreach isa : isas
-  test(
-    isa,
-    tests,
-    env: {'GAUSSKL_ISA': isa, 'GAUSSKL_TEST_EXPECT_ISA': isa, 'OMP_NUM_THREADS': '3'},
-    timeout: 900,
-  )
+  env = {'GAUSSKL_ISA': isa, 'GAUSSKL_TEST_EXPECT_ISA': isa, 'OMP_NUM_THREADS': '3'}
+  test(isa, tests, args: instrumented ? ['--test-case-exclude=stack:*'] : [], env: env, timeout: 900)
+  test(isa + '-memory', memory_tests, env: env, timeout: 300)
 endforeach

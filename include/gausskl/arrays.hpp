@@ -53,9 +53,10 @@ using Element = std::remove_cv_t<Pointee<C>>;
 
 // Eigen offers data() and size() on strided blocks and maps too, which are not contiguous.
 template <class C>
-concept Unstrided = !requires { C::InnerStrideAtCompileTime; } ||
-                    (C::InnerStrideAtCompileTime == 1 &&
-                     (C::IsVectorAtCompileTime || std::same_as<C, typename C::PlainObject>));
+concept Unstrided =
+    !requires { C::InnerStrideAtCompileTime; } ||
+    (int{C::InnerStrideAtCompileTime} == 1 &&
+     (int{C::IsVectorAtCompileTime} != 0 || std::same_as<C, typename C::PlainObject>));
 
 template <class C>
 concept Contiguous = requires(C& container) {
@@ -117,7 +118,7 @@ constexpr auto view(C&& container) noexcept {
 }
 
 template <class T>
-T stored_in(Array<T>);
+std::remove_cv_t<T> stored_in(Array<T>);
 template <class A>
 using Stored = decltype(stored_in(view(std::declval<A&>())));
 

@@ -82,7 +82,8 @@ enum gausskl_code {
   GAUSSKL_NESTED_GATHER = 111,
   GAUSSKL_NOT_DIAGONAL = 112,
   GAUSSKL_BAD_THREADS = 113,
-  GAUSSKL_OUT_OF_MEMORY = 114
+  GAUSSKL_OUT_OF_MEMORY = 114,
+  GAUSSKL_NO_PARAMETERS = 115
 };
 
 enum gausskl_operand {
@@ -163,6 +164,29 @@ GAUSSKL_API gausskl_status gausskl_kl_terms(const gausskl_batch* p, const gaussk
 /* The sum of what gausskl_kl gives. It is NaN unless the status is GAUSSKL_OK. */
 GAUSSKL_API gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_batch* q,
                                           double* sum, const gausskl_options* options);
+
+/* An output that is all zeros is not wanted. Each of the others has a row per Gaussian of its
+   input: one row for a shared array or a batch of one, and one number for a constant. */
+typedef struct gausskl_gradients {
+  uint32_t size;  /* sizeof(gausskl_gradients) */
+  uint32_t flags; /* 0 */
+  gausskl_output p_mean;
+  gausskl_output p_spread;
+  gausskl_output q_mean;
+  gausskl_output q_spread;
+} gausskl_gradients;
+
+/* The gradient of the sum of upstream[i] * KL(p[i] || q[i]). A null `upstream` is all ones. */
+GAUSSKL_API gausskl_status gausskl_kl_gradient(const gausskl_batch* p, const gausskl_batch* q,
+                                               const gausskl_array* upstream,
+                                               const gausskl_gradients* out,
+                                               const gausskl_options* options);
+
+/* The same with a weight for each of gausskl_kl_terms' results. */
+GAUSSKL_API gausskl_status gausskl_kl_terms_gradient(const gausskl_batch* p, const gausskl_batch* q,
+                                                     const gausskl_array* upstream,
+                                                     const gausskl_gradients* out,
+                                                     const gausskl_options* options);
 
 /* KL(p[i] || q[j]) for every i and j, as a row-major matrix with a row for each of p. */
 GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q,

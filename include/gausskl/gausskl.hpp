@@ -83,6 +83,70 @@ Result<double> kl_sum(const P& p, const Q& q, const Options& options = {}) noexc
   return {sum, status};
 }
 
+/// An output that may be left out.
+template <class T>
+struct Optional {
+  constexpr Optional() noexcept = default;
+  template <detail::Output<T> Out>
+  constexpr Optional(Out&& out) noexcept
+      : raw(detail::output(out)) {}  // NOLINT: implicit on purpose
+
+  gausskl_output raw{};
+};
+
+/// Where gradients go. Each has its input's shape, and is summed where that was broadcast.
+template <class T>
+struct Gradients {
+  Optional<T> p_mean{};
+  Optional<T> p_spread{};
+  Optional<T> q_mean{};
+  Optional<T> q_spread{};
+};
+
+namespace detail {
+
+template <class P, class Q, class Entry, class W>
+Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream,
+                     const Gradients<Value<P, Q>>& out, const Options& options) noexcept {
+  static_assert(std::same_as<Computed<Stored<const W>>, Value<P, Q>>,
+                "float and double do not mix");
+  const gausskl_array weights = view(upstream).raw;
+  const gausskl_gradients raw{
+      sizeof(gausskl_gradients), 0, out.p_mean.raw, out.p_spread.raw, out.q_mean.raw,
+      out.q_spread.raw};
+  return call(entry, p, q, options, &weights, &raw);
+}
+
+}  // namespace detail
+
+/// The gradient of Σ upstream[i]·KL(p[i]‖q[i]), with respect to the forms given.
+template <class P, detail::Pair<P> Q, detail::Input W>
+Status kl_gradient(const P& p, const Q& q, W&& upstream, const Gradients<detail::Value<P, Q>>& out,
+                   const Options& options = {}) noexcept {
+  return detail::differentiate(gausskl_kl_gradient, p, q, upstream, out, options);
+}
+
+/// The gradient of kl_sum.
+template <class P, detail::Pair<P> Q>
+Status kl_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out,
+                   const Options& options = {}) noexcept {
+  return kl_gradient(p, q, constant(detail::Value<P, Q>{1}), out, options);
+}
+
+/// As kl_gradient, with a weight for each of kl_terms' results.
+template <class P, detail::DiagonalPair<P> Q, detail::Input W>
+Status kl_terms_gradient(const P& p, const Q& q, W&& upstream,
+                         const Gradients<detail::Value<P, Q>>& out,
+                         const Options& options = {}) noexcept {
+  return detail::differentiate(gausskl_kl_terms_gradient, p, q, upstream, out, options);
+}
+
+template <class P, detail::DiagonalPair<P> Q>
+Status kl_terms_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out,
+                         const Options& options = {}) noexcept {
+  return kl_gradient(p, q, out, options);
+}
+
 /// KL(p[i]‖q[j]) for every i and j, as a row-major p.count() × q.count() matrix.
 template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
 Status pairwise_kl(const P& p, const Q& q, Out&& matrix, const Options& options = {}) noexcept {

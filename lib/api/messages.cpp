@@ -56,6 +56,8 @@ const char* gausskl_message(int32_t code) {
       return "threads must not be negative, and an executor's concurrency must be at least 1";
     case GAUSSKL_OUT_OF_MEMORY:
       return "out of memory";
+    case GAUSSKL_NO_PARAMETERS:
+      return "the standard normal has no parameters to differentiate";
     default:
       return "unknown status code";
   }

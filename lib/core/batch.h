@@ -108,6 +108,11 @@ struct Pairs {
 
   [[nodiscard]] size_t dim() const { return p.dim; }
   [[nodiscard]] bool is_full() const { return p.is_full() || q.is_full(); }
+
+  // The form in which two diagonal batches are compared. A side in any other is converted to it.
+  [[nodiscard]] int32_t common_form() const {
+    return p.form == q.form && p.form != GAUSSKL_SOFTPLUS_STDDEV ? p.form : GAUSSKL_VARIANCE;
+  }
 };
 
 // A single pair of one form, in four plain arrays of the computed type.

@@ -31,6 +31,8 @@ HWY_INLINE V term_of(TermParts<V> parts, V mean_p, V mean_q) {
 //   weight        ½/variance
 //   gap           the spread part of KL(p‖q) for two spreads of this form
 //   symmetric     both parts of KL(p‖q) + KL(q‖p), the same bits whichever comes first
+//   half_excess   ½·(variance_p/variance_q − 1), without cancellation
+//   slope         the derivative of ln(variance) with respect to the spread
 //   variance      within 4 ε, or outside the trusted scales, or doubted
 
 template <class V>
@@ -51,6 +53,12 @@ struct Variance {
     return {(twice * hn::Max(weight_p, weight_q)) * ((p - q) * hn::Min(weight_p, weight_q)),
             weight_p + weight_q};
   }
+  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
+    check_scale(p, doubt);
+    check_scale(q, doubt);
+    return (p - q) * weight(q, doubt);
+  }
+  static HWY_INLINE V slope(V spread) { return splat<V>(1) / spread; }
   static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread; }
 };
 
@@ -64,6 +72,10 @@ struct Precision {
   static HWY_INLINE TermParts<V> symmetric(V p, V q, Bits<V>& doubt) {
     return {Variance<V>::symmetric(p, q, doubt).spread, weight(p + q, doubt)};
   }
+  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
+    return Variance<V>::half_excess(q, p, doubt);
+  }
+  static HWY_INLINE V slope(V spread) { return splat<V>(-1) / spread; }
   static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return splat<V>(1) / spread; }
 };
 
@@ -89,6 +101,11 @@ struct Stddev {
     const V root = (p - q) * (half / p + half / q);
     return {root * (root + root), weight(p, doubt) + weight(q, doubt)};
   }
+  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
+    const V half = Variance<V>::half_excess(p, q, doubt);
+    return hn::MulAdd(half + half, half, half + half);
+  }
+  static HWY_INLINE V slope(V spread) { return splat<V>(2) / spread; }
   static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread * hn::Abs(spread); }
 };
 
@@ -118,6 +135,10 @@ struct Logarithmic {
     return {(excess + excess) * (excess * inverse_ratio),
             hn::MulAdd(larger, inverse_ratio, larger)};
   }
+  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
+    return Ratio(log_variance(p - q), doubt).half_expm1();
+  }
+  static HWY_INLINE V slope(V /*spread*/) { return splat<V>(kPower); }
   static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
     const V half = PowerSplit<V>(log_variance(spread), doubt).half_exp();
     return half + half;
@@ -136,6 +157,13 @@ struct SoftplusStddev {
   }
   static HWY_INLINE V stddev(V spread, Bits<V>& doubt) {
     return hn::ZeroIfNegative(spread) + log1p_of_fraction(decay(spread, doubt));
+  }
+  // Whatever this would doubt, `variance` has.
+  static HWY_INLINE V slope(V spread) {
+    auto unused = splat<Bits<V>>(0);
+    const V small = decay(spread, unused);
+    const V rise = hn::IfThenElse(spread < splat<V>(0), small, splat<V>(1));
+    return (rise + rise) / ((splat<V>(1) + small) * stddev(spread, unused));
   }
   static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
     return Stddev<V>::variance(stddev(spread, doubt), doubt);

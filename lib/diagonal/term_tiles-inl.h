@@ -41,8 +41,7 @@ class TermTiles {
       }
       if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
     }
-    const bool same_form = pairs.p.form == pairs.q.form && pairs.p.form != GAUSSKL_SOFTPLUS_STDDEV;
-    form_ = same_form ? pairs.p.form : GAUSSKL_VARIANCE;
+    form_ = pairs.common_form();
     mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
     if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
     streams_.at = {};
@@ -51,7 +50,7 @@ class TermTiles {
     // The usual case: packed arrays of one type and form.
     int32_t storage = pairs.p.mean.type;
     const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
-    bool in_place = same_form && rows * length >= N;
+    bool in_place = pairs.p.form == form_ && pairs.q.form == form_ && rows * length >= N;
     bool flat = true;
     each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
       streams_.stride[stream] = input.stride;

@@ -1,0 +1,47 @@
+// Serial kernels for the gradient of KL(p‖q).
+#pragma once
+
+#include <array>
+
+#include "core/batch.h"
+#include "core/report.h"
+#include "math/scalar.h"
+
+namespace gausskl::impl {
+
+enum Input : uint8_t { kInMeanP, kInSpreadP, kInMeanQ, kInSpreadQ, kInputCount };
+
+// Where the gradient for one input goes: a row per pair, a running sum, or nowhere.
+struct Target {
+  size_t length = 0;  // of a row; 0 if this gradient is not wanted
+  Sink rows;
+  CompensatedSum* sums = nullptr;  // one per column, for a broadcast input
+
+  [[nodiscard]] bool wanted() const { return length != 0; }
+
+  template <class T>
+  void put(size_t row, size_t column, T value) const {
+    if (sums != nullptr) return sums[column].add(value);
+    write(value, rows.row(row), column);
+  }
+
+  template <class T>
+  void make_nan(size_t row) const {
+    for (size_t column = 0; column < length; ++column) put(row, column, kNaN<T>);
+  }
+};
+
+struct GradientJob {
+  Pairs pairs;
+  Rows upstream;
+  bool per_term = false;  // whether `upstream` has a weight per term, or one per pair
+  std::array<Target, kInputCount> targets;
+};
+
+template <class T>
+void diagonal_gradient(const GradientJob& job, Range rows, Report& report);
+
+template <class T>
+void full_gradient(const GradientJob& job, Range rows, Report& report);
+
+}  // namespace gausskl::impl

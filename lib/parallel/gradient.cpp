@@ -1,0 +1,78 @@
+#include "parallel/gradient.h"
+
+#include <memory>
+#include <utility>
+
+#include "core/buffer.h"
+#include "parallel/paired.h"
+
+namespace gausskl::impl {
+namespace {
+
+constexpr double kWorkPerValue = 3;  // a gradient's cost, in units of the divergence's
+constexpr double kWorkPerPart = 65536;
+constexpr size_t kMostParts = 64;
+constexpr size_t kMostSums = size_t{1} << 18;
+constexpr size_t kGrain = 16;
+
+template <class T>
+void write_sums(const Target& target, Reduction reduction, const CompensatedSum* sums, size_t parts,
+                size_t part_size) {
+  CompensatedSum sum;
+  for (size_t column = 0; column < target.length; ++column) {
+    for (size_t part = 0; part < parts; ++part) sum.add(sums[part * part_size + column].value());
+    if (reduction == Reduction::kOverPairs)
+      write(static_cast<T>(std::exchange(sum, {}).value()), target.rows.data, column);
+  }
+  if (reduction == Reduction::kOverEverything) write(static_cast<T>(sum.value()), target.rows.data);
+}
+
+}  // namespace
+
+template <class T>
+Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>& reductions,
+                const gausskl_options& options) {
+  const auto kernel = job.pairs.is_full() ? full_gradient<T> : diagonal_gradient<T>;
+  const size_t count = job.pairs.count;
+  const double work = kWorkPerValue * work_per_pair(job.pairs) * static_cast<double>(count);
+  const Team team(options, work);
+  const size_t grain = job.pairs.dim() <= 32 ? kGrain : 1;
+
+  std::array<size_t, kInputCount + 1> starts{};
+  for (size_t i = 0; i < kInputCount; ++i)
+    starts[i + 1] = starts[i] + (reductions[i] == Reduction::kNone ? 0 : job.targets[i].length);
+  const size_t part_size = starts.back();
+  if (part_size == 0)
+    return team.split(count, grain, [&](Range rows, Report& report) { kernel(job, rows, report); });
+
+  // Each part has sums of its own, and the parts do not depend on the threads.
+  const size_t wanted_parts = std::clamp<size_t>(
+      std::min(static_cast<size_t>(work / kWorkPerPart), kMostSums / part_size), 1, kMostParts);
+  const size_t rows_per_part = std::max(grain, round_up(divide_up(count, wanted_parts), grain));
+  const size_t parts = divide_up(count, rows_per_part);
+  Buffer<CompensatedSum> sums;
+  if (!sums.allocate(parts * part_size)) return Report::out_of_memory();
+  const Report outcome = team.split(parts, 1, [&](Range share, Report& report) {
+    for (size_t part = share.begin; part < share.end; ++part) {
+      CompensatedSum* own = &sums[part * part_size];
+      std::uninitialized_default_construct_n(own, part_size);
+      GradientJob summing = job;
+      for (size_t i = 0; i < kInputCount; ++i) {
+        if (reductions[i] != Reduction::kNone) summing.targets[i].sums = own + starts[i];
+      }
+      kernel(summing, {part * rows_per_part, std::min(count, (part + 1) * rows_per_part)}, report);
+    }
+  });
+  for (size_t i = 0; i < kInputCount && !outcome.failed(); ++i) {
+    if (reductions[i] != Reduction::kNone)
+      write_sums<T>(job.targets[i], reductions[i], sums.get() + starts[i], parts, part_size);
+  }
+  return outcome;
+}
+
+template Report gradient<float>(const GradientJob&, const std::array<Reduction, kInputCount>&,
+                                const gausskl_options&);
+template Report gradient<double>(const GradientJob&, const std::array<Reduction, kInputCount>&,
+                                 const gausskl_options&);
+
+}  // namespace gausskl::impl
