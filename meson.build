@@ -15,7 +15,7 @@ subdir('lib')
 
 # A host that builds gausskl as a subproject gets the library alone, unless it asks for more.
 extras = {}
-foreach name : ['examples', 'tests', 'bench']
+foreach name : ['examples', 'tests', 'bench', 'onnxruntime']
   extras += {name: get_option(name).disable_auto_if(meson.is_subproject())}
 endforeach
 
@@ -37,4 +37,10 @@ if extras['tests'].allowed()
 endif
 if extras['bench'].allowed()
   subdir('bench')
+endif
+if extras['onnxruntime'].allowed()
+  subdir('bindings/onnxruntime')
+endif
+if get_option('python')
+  subdir('bindings/python')
 endif
