@@ -22,7 +22,9 @@ def exp_tail(z: mpf) -> mpf:
 def remez(function: Function, low: mpf, high: mpf, degree: int) -> tuple[list[mpf], mpf]:
     """Return the coefficients, lowest power first, and the worst relative error."""
     grid = [(x, function(x)) for x in linspace(low, high, 2001)]
-    nodes = [(low + high - (high - low) * cos(pi * i / (degree + 1))) / 2 for i in range(degree + 2)]
+    nodes = [
+        (low + high - (high - low) * cos(pi * i / (degree + 1))) / 2 for i in range(degree + 2)
+    ]
     for _ in range(6):
         system = [
             [x**n for n in range(degree + 1)] + [(-1) ** i * function(x)]
