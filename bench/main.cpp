@@ -28,21 +28,31 @@ Trial make_trial(const Workload& workload, Setting setting) {
 
 class Runner {
  public:
-  explicit Runner(bool shows_progress) : shows_progress_(shows_progress) {}
+  // A `min_time` of 0 leaves that to Google Benchmark's flag.
+  Runner(bool shows_progress, double min_time)
+      : shows_progress_(shows_progress), min_time_(min_time) {}
 
   void add(const Workload& workload, Setting setting) {
     const std::string name =
         workload.label() + "/" + active_isa() + "/threads:" + std::to_string(setting.threads);
-    benchmark::RegisterBenchmark(name, [=, this, number = ++total_](benchmark::State& state) {
-      try {
-        run(state, number, workload, setting);
-      } catch (const std::exception& error) {
-        state.SkipWithError(error.what());
-        failed_ = true;
-      }
-    })->UseManualTime();
+    auto* added = benchmark::RegisterBenchmark(
+        name.c_str(), [=, this, number = ++total_](benchmark::State& state) {
+          try {
+            if (shows_progress_ && number != current_)
+              std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, name.c_str());
+            run(state, number, workload, setting);
+          } catch (const std::exception& error) {
+            std::fprintf(stderr, "gausskl-bench: %s: %s\n", name.c_str(), error.what());
+            state.SkipWithError(error.what());
+            failed_ = true;
+          }
+        });
+    longest_name_ = std::max(longest_name_, name.size());
+    added->UseManualTime();
+    if (min_time_ > 0) added->MinTime(min_time_);
   }
 
+  [[nodiscard]] size_t longest_name() const { return longest_name_; }
   [[nodiscard]] bool failed() const { return failed_; }
 
  private:
@@ -50,8 +60,6 @@ class Runner {
   void run(benchmark::State& state, size_t number, const Workload& workload, Setting setting) {
     impl::active_isa() = setting.isa;
     if (number != current_) {
-      if (shows_progress_)
-        std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, state.name().c_str());
       trial_ = {};
       trial_ = make_trial(workload, setting);
       current_ = number;
@@ -60,7 +68,9 @@ class Runner {
   }
 
   bool shows_progress_;
+  double min_time_;
   bool failed_ = false;
+  size_t longest_name_ = 0;
   size_t total_ = 0;
   size_t current_ = 0;
   Trial trial_;
@@ -91,9 +101,6 @@ int run(std::vector<std::string> arguments) {
                                [&](const std::string& word) { return word.starts_with(start); });
   };
   const bool prints_table = !given("--benchmark_format") || given("--benchmark_format=console");
-  // It comes first, so that the user's own flag overrides it.
-  arguments.insert(arguments.begin() + 1,
-                   given("--quick") ? "--benchmark_min_time=0.003s" : "--benchmark_min_time=0.03s");
   std::vector<char*> pointers(arguments.size());
   std::ranges::transform(arguments, pointers.begin(),
                          [](std::string& word) { return word.data(); });
@@ -103,9 +110,9 @@ int run(std::vector<std::string> arguments) {
 
   describe_machine();
   // The table's rows are its own progress.
-  Runner runner(!prints_table);
+  Runner runner(!prints_table, given("--benchmark_min_time") ? 0 : plan.quick ? 0.003 : 0.03);
   add_plan(runner, plan);
-  Table table(plan.every_peer);
+  Table table(plan.every_peer, runner.longest_name());
   const size_t matched = benchmark::RunSpecifiedBenchmarks(prints_table ? &table : nullptr);
   benchmark::Shutdown();
   return runner.failed() || matched == 0 ? 1 : 0;

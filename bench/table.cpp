@@ -49,12 +49,11 @@ void describe_machine() {
   for (const auto& [key, value] : machine()) benchmark::AddCustomContext(key, value);
 }
 
-bool Table::ReportContext(const Context& context) {
+bool Table::ReportContext(const Context& /*context*/) {
   for (const auto& [key, value] : machine()) std::printf("%-10s %s\n", key.c_str(), value.c_str());
   std::printf(
       "\nTimes are medians of interleaved samples. Errors are the worst relative ones.\n"
       "memory is GB/s as a share of this machine's main memory, so over 100%% is cache.\n\n");
-  name_width_ = static_cast<int>(context.name_field_width) - static_cast<int>(sizeof "manual_time");
   std::printf("%-*s %10s %7s %7s %8s %8s %10s  %s\n", name_width_, "workload", "time", "GB/s",
               "memory", "speedup", "error", "peer error", "fastest peer");
   return true;
@@ -63,11 +62,8 @@ bool Table::ReportContext(const Context& context) {
 void Table::ReportRuns(const std::vector<Run>& runs) {
   for (const Run& run : runs) {
     if (run.run_type != Run::RT_Iteration && run.aggregate_name != "median") continue;
+    if (!run.counters.contains("seconds:gausskl")) continue;
     std::printf("%-*s ", name_width_, run.run_name.function_name.c_str());
-    if (run.skipped != benchmark::internal::NotSkipped) {
-      std::printf("%s\n", run.skip_message.c_str());
-      continue;
-    }
     const auto cell = [&](const std::string& key, const char* format) {
       return run.counters.contains(key) ? formatted(format, run.counters.at(key)) : "-";
     };

@@ -10,14 +10,15 @@ void describe_machine();
 
 class Table : public benchmark::BenchmarkReporter {
  public:
-  explicit Table(bool every_peer) : every_peer_(every_peer) {}
+  Table(bool every_peer, size_t name_width)
+      : every_peer_(every_peer), name_width_(static_cast<int>(name_width)) {}
 
   bool ReportContext(const Context& context) override;
   void ReportRuns(const std::vector<Run>& runs) override;
 
  private:
   bool every_peer_;
-  int name_width_ = 0;
+  int name_width_;
 };
 
 }  // namespace gausskl::bench

@@ -18,7 +18,11 @@ highway_headers = declare_dependency(
 
 # On x86, GCC does not interleave independent chains unless asked, and it packs neighbouring fields
 # of the argument structs into wide loads that stall on the stores before them.
-gcc_tuning = cpp.get_id() == 'gcc' ? ['-fschedule-insns', '-fsched-pressure', '-fno-tree-slp-vectorize'] : []
+if cpp.get_id() == 'gcc'
+  tuning = ['-fschedule-insns', '-fsched-pressure', '-fno-tree-slp-vectorize']
+else
+  tuning = ['-Wno-pass-failed']
+endif
 
 private_includes = include_directories('.')
 export_list = meson.current_source_dir() / 'gausskl.map'
@@ -62,7 +66,7 @@ gausskl_lib = library(
     '-fno-math-errno',
     '-fno-exceptions',
     '-fno-rtti',
-  ] + gcc_tuning,
+  ] + tuning,
   link_args: ['-Wl,--version-script=' + export_list],
   link_depends: export_list,
   gnu_symbol_visibility: 'inlineshidden',

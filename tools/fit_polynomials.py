@@ -44,6 +44,7 @@ def main() -> None:
     for function, low, high, degrees in [
         (atanh_tail, mpf(0), mpf("0.04"), (2, 6)),
         (exp_tail, mpf("-0.3467"), mpf("0.3467"), (4, 9)),
+        (exp_tail, mpf("-0.3467"), mpf("0.3467"), (3, 8)),
     ]:
         for degree, digits in zip(degrees, (9, 17), strict=True):
             coefficients, error = remez(function, low, high, degree)

@@ -120,7 +120,7 @@ struct Logarithmic {
   static HWY_INLINE V log_variance(V spread) { return kPower == 1 ? spread : spread + spread; }
 
   static HWY_INLINE V weight(V q, Bits<V>& doubt) {
-    return PowerSplit<V>(hn::Neg(log_variance(q)), doubt).half_exp();
+    return PowerSplit<V>(hn::Neg(log_variance(q)), doubt).rough_half_exp();
   }
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     const V x = log_variance(p - q);

@@ -11,6 +11,8 @@
 #define GAUSSKL_FULL_GEOMETRY_INL_H
 #endif
 
+#include <bit>
+
 #include "math/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -121,7 +123,7 @@ HWY_INLINE void put(T* chunk, V value) {
 template <bool kUnrolled, class Body>
 HWY_INLINE void loop(size_t begin, size_t end, size_t step, Body body) {
   if constexpr (kUnrolled) {
-#pragma GCC unroll 16
+    GAUSSKL_UNROLL
     for (size_t i = begin; i < end; i += step) body(i);
   } else {
 #pragma GCC unroll 1
@@ -146,15 +148,23 @@ HWY_INLINE void each_column(G g, size_t i, Body body) {
   loop<G::kUnrolled>(0, std::min(g.dim(), round_up(i + 1, G::kPanelRows)) - 1, 1, body);
 }
 
-// Cuts [0, count) into blocks of G::kLines and a shorter last one, and calls body(first, width)
-// on each, with the width as a compile-time constant.
+// Cuts [0, count) into blocks of G::kLines and shorter last ones, and calls body(first, width) on
+// each, with the width as a compile-time constant.
 template <class G, bool kDescending, class Body>
 HWY_INLINE void each_block(size_t count, Body body) {
   constexpr size_t kLines = G::kLines;
   const size_t whole = count / kLines * kLines;
-  const auto rest = [&]<size_t... kWidth>(std::index_sequence<kWidth...>) GAUSSKL_INLINE {
-    ((count - whole == kWidth + 1 ? body(whole, std::integral_constant<size_t, kWidth + 1>())
-                                  : void()),
+  const size_t left = count - whole;
+  const auto last_blocks = [&](auto width) GAUSSKL_INLINE {
+    // Along rows they are a small share of the work, so powers of two keep the code small.
+    if constexpr (!G::kAlongRows) {
+      if (left == width) body(whole, width);
+    } else if constexpr (std::has_single_bit(width())) {
+      if ((left & width) != 0) body(whole + (left & (width - 1)), width);
+    }
+  };
+  const auto rest = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) GAUSSKL_INLINE {
+    (last_blocks(std::integral_constant<size_t, kDescending ? kLines - 1 - kIndex : kIndex + 1>()),
      ...);
   };
   if constexpr (kDescending) rest(std::make_index_sequence<kLines - 1>());

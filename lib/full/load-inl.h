@@ -136,6 +136,21 @@ HWY_INLINE void load_spread(G g, T* side, const Batch& batch, const Group<G::kPa
   load_array(g, side, kDiagonal, batch.spread, group);
 }
 
+// Transposing reads many rows at once, which the hardware does not see coming.
+template <size_t kPairs>
+HWY_INLINE void fetch_next_group(const Batch& batch, const Group<kPairs>& group, size_t end) {
+  constexpr size_t kBytesInCache = size_t{1} << 19;
+  const size_t bytes = batch.spread_length() * bytes_of(batch.spread.type);
+  if (kPairs == 1 || !group.consecutive || batch.spread.is_fixed() ||
+      batch.count * bytes < kBytesInCache)
+    return;
+  const size_t next = group.rows[0] + kPairs;
+  for (size_t row = next; row < std::min(end, next + kPairs); ++row) {
+    const std::byte* matrix = batch.spread.row(row);
+    for (size_t line = 0; line < bytes; line += kCacheLine) __builtin_prefetch(matrix + line, 0, 2);
+  }
+}
+
 // Up to here, calls promise not to allocate.
 inline constexpr size_t kLargestDimOnStack = 16;
 

@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
 // Up to here the factorisation and comparison are unrolled.
-inline constexpr size_t kLargestUnrolledDim = 8;
+inline constexpr size_t kLargestUnrolledDim = HWY_TARGET == HWY_SSE2 ? 4 : 9;
 
 // Calls body(std::integral_constant<size_t, dim>), for a dim from 1 to kMost.
 template <size_t kMost, class Body>
@@ -174,6 +174,7 @@ HWY_NOINLINE bool general_pass(G g, const Pairs& pairs, Range rows, Out* out, bo
                                  load_array(g, side, kMean, batch.mean, group);
                                if (!first && batch.spread.is_fixed()) return;
                                load_spread(g, side, batch, group);
+                               fetch_next_group(batch, group, rows.end);
                                conditioning = steps.prepare(g, side, batch.form);
                              };
     refresh(p, pairs.p, of_p);
@@ -208,7 +209,7 @@ bool pass(const Pairs& pairs, Range rows, Out* out, size_t wanted) {
     if (rows.size() == 0) return true;
   }
   // A few large matrices would leave most lanes idle.
-  if (dim > kLargestLaneDim || wanted * 8 < dim) {
+  if (dim > kLargestLaneDim || (dim > kLargestUnrolledDim && wanted * 6 < dim)) {
     return general_pass(AlongRows<T>{dim}, pairs, rows, out, only_missing);
   }
   return general_pass(AcrossLanes<Tag<T>>{dim}, pairs, rows, out, only_missing);

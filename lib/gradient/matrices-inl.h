@@ -39,7 +39,7 @@ class Matrices {
     const size_t across = transposes_a ? pitch_ : G::kPairs;
     const size_t down = transposes_a ? G::kPairs : pitch_;
     struct Strips {
-      enum : uint8_t { kLines = 8, kUnrolled = 0 };
+      enum : uint8_t { kLines = 8, kUnrolled = 0, kAlongRows = G::kAlongRows };
     };
     each_block<Strips, false>(pitch_ / G::N, [&](size_t first, auto width) GAUSSKL_INLINE {
       for (size_t i = 0; i < dim_; ++i) {

@@ -33,7 +33,7 @@ template <class V, size_t kCount>
 HWY_INLINE V polynomial(V x, const std::array<hn::TFromV<V>, kCount>& coefficients,
                         hn::TFromV<V> scale = 1) {
   V sum = splat<V>(coefficients[kCount - 1] * scale);
-#pragma GCC unroll 16
+  GAUSSKL_UNROLL
   for (size_t i = kCount - 1; i > 0; --i) {
     sum = hn::MulAdd(sum, x, splat<V>(coefficients[i - 1] * scale));
   }
@@ -127,6 +127,13 @@ struct PowerSplit {
   [[nodiscard]] HWY_INLINE V half_exp() const {
     const V one = splat<V>(1);
     return half_power * hn::MulAdd(hn::MulAdd(z, tail, one), z, one);
+  }
+
+  // The same to within 8 ε, in one step less.
+  [[nodiscard]] HWY_INLINE V rough_half_exp() const {
+    const V one = splat<V>(1);
+    return half_power *
+           hn::MulAdd(hn::MulAdd(z, polynomial(z, Polynomials<T>::kRoughExpTail), one), z, one);
   }
 
   // ½·(eˣ − 1)

@@ -23,6 +23,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 #undef GAUSSKL_INLINE
 #define GAUSSKL_INLINE HWY_ATTR __attribute__((always_inline))
 
+// Unrolls a loop whose count is known once it is inlined. Clang takes GCC's pragma as an order to
+// unroll at once, with a remainder. Unrolled code takes minutes to compile with a sanitizer.
+#undef GAUSSKL_UNROLL
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define GAUSSKL_UNROLL
+#elif HWY_COMPILER_CLANG
+#define GAUSSKL_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define GAUSSKL_UNROLL _Pragma("GCC unroll 16")
+#endif
+
 template <class T>
 using Tag = hn::ScalableTag<T>;
 template <class T>

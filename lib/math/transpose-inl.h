@@ -87,7 +87,7 @@ HWY_INLINE void deinterleave(D d, const hn::Vec<D> (&packed)[kCount], T* HWY_RES
   } else {
     hn::Vec<D> even[kCount / 2];
     hn::Vec<D> odd[kCount / 2];
-#pragma GCC unroll 8
+    GAUSSKL_UNROLL
     for (size_t i = 0; i < kCount / 2; ++i) {
       even[i] = hn::ConcatEven(d, packed[2 * i + 1], packed[2 * i]);
       odd[i] = hn::ConcatOdd(d, packed[2 * i + 1], packed[2 * i]);
@@ -102,22 +102,22 @@ template <class S, size_t kLength, class D, class T>
 HWY_INLINE void transpose_packed(D d, const S* rows, T* HWY_RESTRICT out) {
   constexpr size_t N = hn::MaxLanes(d);
   if constexpr (N == 1) {
-#pragma GCC unroll 16
+    GAUSSKL_UNROLL
     for (size_t j = 0; j < kLength; ++j) hn::Store(load<S>(d, rows + j), d, out + j);
   } else if constexpr (kLength == 3) {
     hn::Vec<hn::Rebind<S, D>> column[3];
     hn::LoadInterleaved3(hn::Rebind<S, D>(), rows, column[0], column[1], column[2]);
-#pragma GCC unroll 3
+    GAUSSKL_UNROLL
     for (size_t j = 0; j < 3; ++j) hn::Store(widen(d, column[j]), d, out + j * N);
   } else if constexpr (kLength <= 4 || (kLength == 16 && N == 16)) {
     hn::Vec<D> packed[kLength];
-#pragma GCC unroll 16
+    GAUSSKL_UNROLL
     for (size_t i = 0; i < kLength; ++i) packed[i] = in_register(load<S>(d, rows + i * N));
     deinterleave<kLength>(d, packed, out);
   } else {
     const hn::Full128<T> block;
     constexpr size_t kWidth = kBlockColumns<T>;
-#pragma GCC unroll 16
+    GAUSSKL_UNROLL
     for (size_t next = 0; next < kLength; next += kWidth) {
       const size_t column = std::min(next, kLength - kWidth);
       transpose_block(

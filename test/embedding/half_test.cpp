@@ -16,7 +16,7 @@ TEST_CASE_TEMPLATE("half-precision inputs give the bits of the same values in fl
       Gaussians<float> p = ordinary<float>(random, form, dim, count);
       Gaussians<float> q = ordinary<float>(random, form, dim, count);
       p.mean[0] = 1e-6F;
-      if (!is_full(form)) p.spread[1] = 0;
+      if (form < GAUSSKL_PRECISION) p.spread[1] = 0;
       const Guarded<Half> mean_p(to_halves<Half>(p.mean), dim, dim % 2);
       const Guarded<Half> spread_p(to_halves<Half>(p.spread), p.length());
       const std::vector<Half> mean_q = to_halves<Half>(q.mean);
