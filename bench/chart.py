@@ -45,7 +45,9 @@ def draw(reports: list[tuple[str, Results]]) -> Figure:
             values = [result[column] for result in results.values()]
             bars = panels[column].barh(places, values, thickness, label=None if column else label)
             panels[column].bar_label(bars, [unit.format(v) if v else "" for v in values], padding=2)
-    for panel, title in zip(panels, ["GB/s of input", "Speed against the fastest peer"], strict=True):
+    for panel, title in zip(
+        panels, ["GB/s of input", "Speed against the fastest peer"], strict=True
+    ):
         panel.set_xlabel(title)
         panel.margins(x=0.12)
         panel.spines[["top", "right"]].set_visible(False)

@@ -87,7 +87,9 @@ void add_plan(Runner& runner, const Plan& plan) {
       for (const size_t threads :
            plan.threads.empty() ? one_to_all_threads(plan.quick) : plan.threads) {
         if (workload.call == "latency" && threads > 1 && plan.threads.empty()) continue;
-        runner.add(workload, {impl::active_isa(), static_cast<int>(threads)});
+        runner.add(workload,
+                   {impl::active_isa(), static_cast<int>(threads),
+                    static_cast<int>(threads != 0 ? threads : one_to_all_threads(true).back())});
       }
     }
   }

@@ -89,6 +89,15 @@ class PairedRun {
         require_written(kl_terms(p, q, out_, options));
       });
     }
+    if (w_.call == "gradient") {
+      scratch_.resize(mean_p_.length * w_.count +
+                      (spread_p_.stride == 0 ? 1 : w_.count) * spread_p_.length);
+      const auto mean = std::span(scratch_).first(mean_p_.length * w_.count);
+      const auto spread = std::span(scratch_).subspan(mean.size());
+      return timed([=](const auto& p, const auto& q) {
+        require_written(kl_gradient(p, q, {.p_mean = mean, .p_spread = spread}, options));
+      });
+    }
     if (w_.call == "sum") {
       return timed([=, this](const auto& p, const auto& q) {
         const Result<double> sum = kl_sum(p, q, options);
@@ -165,7 +174,9 @@ class PairedRun {
     }
     return worst;
   }
-  [[nodiscard]] bool has_reference() const { return !exact_.empty() && w_.call != "sum"; }
+  [[nodiscard]] bool has_reference() const {
+    return !exact_.empty() && w_.call != "sum" && w_.call != "gradient";
+  }
 
   [[nodiscard]] double bytes() const {
     const auto of = [&](const auto& laid) {
@@ -216,12 +227,15 @@ Trial trial_for(const Workload& w, Setting setting) {
     const auto wide = std::make_shared<PairedRun<T, T>>(w);
     add("gausskl, float", Role::kYardstick, wide, wide->ours(setting.threads));
   }
+  // Its peers are PyTorch's, in python_peers.py.
+  if (w.call == "gradient") return trial;
   with_isa(setting.isa, [&](auto isa) {
     const auto add_peer = [&](const std::string& name, auto peer, Role role = Role::kPeer) {
-      add(name, role, run, run->peer(peer, false, setting.threads));
-      if (w.count > 1) add(name + ", flat", role, run, run->peer(peer, true, setting.threads));
+      add(name, role, run, run->peer(peer, false, setting.peer_threads));
+      if (w.count > 1) add(name + ", flat", role, run, run->peer(peer, true, setting.peer_threads));
     };
-    add("loop -O2", Role::kPeer, run, run->peer(textbook_peer<isa(), T>, false, setting.threads));
+    add("loop -O2", Role::kPeer, run,
+        run->peer(textbook_peer<isa(), T>, false, setting.peer_threads));
     add_peer("loop -Ofast", fast_math_peer<isa(), T>);
     add_peer("xsimd", xsimd_peer<isa(), T>);
     add_peer("Eigen", eigen_array_peer<isa(), T>);
@@ -229,7 +243,7 @@ Trial trial_for(const Workload& w, Setting setting) {
     add_peer("Cholesky loop", cholesky_loop_peer<isa(), T>);
     add_peer("expert", expert_peer<isa(), T>, Role::kYardstick);
     if (!test::is_full(w.form_code())) {
-      add("reading only", Role::kYardstick, run, run->template reading<isa()>(setting.threads),
+      add("reading only", Role::kYardstick, run, run->template reading<isa()>(setting.peer_threads),
           false);
     }
   });

@@ -83,12 +83,16 @@ def paired(_: argparse.Namespace) -> Rows:
         arrays = draw(count, dim) + draw(count, dim)
         tensors = [torch.from_numpy(x) for x in arrays]
         jitted = jax.jit(partial(textbook, jax.numpy))
-        yield f"kl {count}x{dim}", partial(ours, gk, *arrays), {
-            "NumPy": partial(textbook, np, *arrays),
-            "torch.distributions": partial(by_distributions, *tensors),
-            "torch.compile": partial(compiled_textbook(), *tensors),
-            "jax.jit": partial(finished, jitted, *jax.device_put(arrays)),
-        }
+        yield (
+            f"kl {count}x{dim}",
+            partial(ours, gk, *arrays),
+            {
+                "NumPy": partial(textbook, np, *arrays),
+                "torch.distributions": partial(by_distributions, *tensors),
+                "torch.compile": partial(compiled_textbook(), *tensors),
+                "jax.jit": partial(finished, jitted, *jax.device_put(arrays)),
+            },
+        )
 
 
 def full(_: argparse.Namespace) -> Rows:
@@ -96,7 +100,10 @@ def full(_: argparse.Namespace) -> Rows:
         return gk.kl(gk.Full(mp, covariance=sp), gk.Full(mq, covariance=sq))
 
     def with_torch(mp: Any, sp: Any, mq: Any, sq: Any) -> Any:
-        return kl_divergence(MultivariateNormal(mp, sp, validate_args=False), MultivariateNormal(mq, sq, validate_args=False))
+        return kl_divergence(
+            MultivariateNormal(mp, sp, validate_args=False),
+            MultivariateNormal(mq, sq, validate_args=False),
+        )
 
     for dim in (2, 3, 4, 8, 16):
         roots = RANDOM.standard_normal((2, 4096, dim, dim), np.float32)
@@ -112,10 +119,14 @@ def backward(_: argparse.Namespace) -> Rows:
 
     for count, dim in [(256, 128), (24576, 12), (4096, 128)]:
         tensors = [torch.tensor(x, requires_grad=True) for x in draw(count, dim) + draw(count, dim)]
-        yield f"forward and backward {count}x{dim}", partial(step, partial(ours, gausskl.torch), tensors), {
-            "eager": partial(step, partial(textbook, torch), tensors),
-            "torch.compile": partial(step, compiled_textbook(), tensors),
-        }
+        yield (
+            f"forward and backward {count}x{dim}",
+            partial(step, partial(ours, gausskl.torch), tensors),
+            {
+                "eager": partial(step, partial(textbook, torch), tensors),
+                "torch.compile": partial(step, compiled_textbook(), tensors),
+            },
+        )
 
 
 def query_features(mean: Any, variance: Any) -> Any:
@@ -150,7 +161,9 @@ def search(arguments: argparse.Namespace) -> Rows:
     yield from search_rows("100 clusters, dim 128", mean + shift / 10, variance * scale)
     if arguments.model:
         means, variances, size = arguments.model
-        mean, variance = (np.fromfile(path, np.float32).reshape(-1, int(size)) for path in (means, variances))
+        mean, variance = (
+            np.fromfile(path, np.float32).reshape(-1, int(size)) for path in (means, variances)
+        )
         # The inner product cannot hold a variance of zero.
         kept = RANDOM.permutation(np.flatnonzero((variance > 0).all(1)))
         yield from search_rows(Path(means).name, mean[kept], variance[kept])
@@ -159,12 +172,18 @@ def search(arguments: argparse.Namespace) -> Rows:
 def pairwise(_: argparse.Namespace) -> Rows:
     p, q = draw(2048, 128), draw(2048, 128)
     a, b = query_features(*p), item_features(*q).T.copy()
-    call = partial(gk.pairwise_kl, gk.Diagonal(p[0], variance=p[1]), gk.Diagonal(q[0], variance=q[1]))
-    yield "all pairs 2048x2048x128", call, {
-        "NumPy": partial(np.matmul, a, b),
-        "PyTorch": partial(torch.matmul, torch.from_numpy(a), torch.from_numpy(b)),
-        "XLA": partial(finished, jax.jit(jax.numpy.matmul), *jax.device_put([a, b])),
-    }
+    call = partial(
+        gk.pairwise_kl, gk.Diagonal(p[0], variance=p[1]), gk.Diagonal(q[0], variance=q[1])
+    )
+    yield (
+        "all pairs 2048x2048x128",
+        call,
+        {
+            "NumPy": partial(np.matmul, a, b),
+            "PyTorch": partial(torch.matmul, torch.from_numpy(a), torch.from_numpy(b)),
+            "XLA": partial(finished, jax.jit(jax.numpy.matmul), *jax.device_put([a, b])),
+        },
+    )
 
 
 def onnxruntime(arguments: argparse.Namespace) -> Rows:
@@ -185,11 +204,17 @@ def main() -> None:
     parser.add_argument("--onnxruntime-library", metavar="libgausskl_onnxruntime.so")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    print(gk.active_isa(), *(f"{m.__name__} {m.__version__}" for m in (np, torch, jax, faiss)), sep=", ")
+    print(
+        gk.active_isa(),
+        *(f"{m.__name__} {m.__version__}" for m in (np, torch, jax, faiss)),
+        sep=", ",
+    )
     for group in arguments.only:
         for label, call, peers in groups[group](arguments):
             own, *others = race([call, *peers.values()])
-            ratios = ", ".join(f"{name} {t / own:.2f}x" for t, name in sorted(zip(others, peers, strict=True)))
+            ratios = ", ".join(
+                f"{name} {t / own:.2f}x" for t, name in sorted(zip(others, peers, strict=True))
+            )
             print(f"{label:48} {own * 1e6:11.1f} us   {ratios}", flush=True)
 
 

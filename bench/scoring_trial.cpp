@@ -83,7 +83,7 @@ struct ScoringRun {
   void run_product(Setting setting) {
     const auto product = with_isa(setting.isa, [](auto isa) { return &eigen_product<isa(), T>; });
     const size_t depth = expanded->depth;
-    share_out(setting.threads, queries.count(), [&](size_t begin, size_t end) {
+    share_out(setting.peer_threads, queries.count(), [&](size_t begin, size_t end) {
       const T* asked = expanded->queries.data() + begin * depth;
       if (!searches)
         return product(asked, end - begin, expanded->items.data(), items.count(), depth,

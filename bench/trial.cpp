@@ -82,7 +82,7 @@ void measure(benchmark::State& state, Trial& trial, double bytes_per_second) {
 
 double memory_bandwidth(Setting setting) {
   static std::map<int, double> measured;
-  double& best = measured[setting.threads];
+  double& best = measured[setting.peer_threads];
   if (best != 0) return best;
   // Four streams, as a paired call reads, and twice the largest cache.
   constexpr size_t kStreams = 4;
@@ -99,7 +99,7 @@ double memory_bandwidth(Setting setting) {
   };
   for (int pass = 0; pass < 4; ++pass) {
     best = std::max(best, static_cast<double>(bytes) / seconds_of([&] {
-                            share_out(setting.threads, bytes / kStreams, read);
+                            share_out(setting.peer_threads, bytes / kStreams, read);
                           }));
   }
   return best;

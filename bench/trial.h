@@ -47,7 +47,8 @@ struct Trial {
 
 struct Setting {
   Isa isa;
-  int threads;
+  int threads;  // for gausskl; 0 is its default
+  int peer_threads;
 };
 
 // These throw std::runtime_error if gausskl refuses the workload.

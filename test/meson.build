@@ -13,9 +13,9 @@ endif
 
 test_main = static_library('test-main', 'main.cpp', dependencies: test_deps, override_options: ['optimization=0'])
 
-tests = executable(
-  'gausskl-test',
-  files(
+# The second replaces the allocator, and the third is all that ThreadSanitizer needs to build.
+programs = {
+  'gausskl-test': files(
     'api/arguments_test.cpp',
     'api/bad_arguments_test.cpp',
     'api/layout_test.cpp',
@@ -24,7 +24,6 @@ tests = executable(
     'cases_test.cpp',
     'diagonal/accuracy_test.cpp',
     'diagonal/invalid_test.cpp',
-    'embedding/guest_test.cpp',
     'embedding/half_test.cpp',
     'full/accuracy_test.cpp',
     'full/invalid_test.cpp',
@@ -33,25 +32,31 @@ tests = executable(
     'parallel/threads_test.cpp',
     'real_data_test.cpp',
   ),
-  dependencies: test_deps,
-  link_whole: test_main,
-  cpp_args: test_args,
-  override_options: ['optimization=1'],
-)
-memory_tests = executable(
-  'gausskl-memory-test',
-  'embedding/memory_test.cpp',
-  dependencies: test_deps,
-  link_whole: test_main,
-  cpp_args: test_args,
-  override_options: ['optimization=1'],
-)
+  'gausskl-memory-test': files('embedding/memory_test.cpp'),
+  'gausskl-guest-test': files('embedding/guest_test.cpp'),
+}
 
 # The promise about the stack is for optimised builds without sanitizers.
 instrumented = get_option('b_sanitize') != 'none' or get_option('optimization') in ['0', 'g', 'plain']
 isas = host_machine.cpu_family() == 'aarch64' ? ['neon'] : ['avx512', 'avx2', 'baseline']
-foreach isa : isas
-  env = {'GAUSSKL_ISA': isa, 'GAUSSKL_TEST_EXPECT_ISA': isa, 'OMP_NUM_THREADS': '3'}
-  test(isa, tests, args: instrumented ? ['--test-case-exclude=stack:*'] : [], env: env, timeout: 900)
-  test(isa + '-memory', memory_tests, env: env, timeout: 300)
+foreach name, sources : programs
+  program = executable(
+    name,
+    sources,
+    dependencies: test_deps,
+    link_whole: test_main,
+    cpp_args: test_args,
+    # Most of the time goes to compiling, and to quad-precision library calls.
+    override_options: ['optimization=' + (instrumented ? '0' : 'g')],
+  )
+  foreach isa : isas
+    test(
+      name,
+      program,
+      suite: isa,
+      args: instrumented ? ['--test-case-exclude=stack:*'] : [],
+      env: {'GAUSSKL_ISA': isa, 'GAUSSKL_TEST_EXPECT_ISA': isa, 'OMP_NUM_THREADS': '3'},
+      timeout: 900,
+    )
+  endforeach
 endforeach

@@ -40,7 +40,12 @@ def test_closest(tmp_path):
     means, variances = tmp_path / "means", tmp_path / "variances"
     np.array([0, 1, 5, 5], np.float32).tofile(means)
     np.array([1, 1, 0, 0], np.float32).tofile(variances)
-    assert closest(means, variances, 1).splitlines()[1:] == ["0\t1\t0.5", "1\t0\t0.5", "2\t3\t0", "3\t2\t0"]
+    assert closest(means, variances, 1).splitlines()[1:] == [
+        "0\t1\t0.5",
+        "1\t0\t0.5",
+        "2\t3\t0",
+        "3\t2\t0",
+    ]
     assert "whole rows" in closest(means, variances, 3, code=2)
     assert "not a whole number" in closest(means, variances, "-1", code=2)
     assert "cannot open" in closest(means, tmp_path / "missing", 1, code=2)
@@ -55,14 +60,18 @@ def test_closest(tmp_path):
 def test_closest_on_acoustic_models(dim):
     paths = [Path(DATA) / f"acoustic-{dim}.{name}.f32" for name in ("means", "variances")]
     table = np.loadtxt(closest(*paths, dim).splitlines()[1:])
-    mean, variance = (np.fromfile(path, np.float32).reshape(-1, dim).astype(float) for path in paths)
+    mean, variance = (
+        np.fromfile(path, np.float32).reshape(-1, dim).astype(float) for path in paths
+    )
     assert len(table) == len(mean)
     assert (table[:, 2] >= 0).all()
     proper = (variance > 0).all(1)
     for i in np.flatnonzero(proper)[::50]:
         others = np.flatnonzero(proper & (np.arange(len(mean)) != i))
         ratio = variance[i] / variance[others]
-        kl = (ratio - 1 - np.log(ratio) + (mean[i] - mean[others]) ** 2 / variance[others]).sum(1) / 2
+        kl = (ratio - 1 - np.log(ratio) + (mean[i] - mean[others]) ** 2 / variance[others]).sum(
+            1
+        ) / 2
         assert table[i, 2] == pytest.approx(kl.min(), rel=1e-5)
 
 
@@ -87,8 +96,17 @@ def test_named_workloads_report_accurate_results_and_chart(tmp_path):
     ],
 )
 def test_every_peer_computes_the_same_thing(flags):
-    arguments = ["--quick", "--type=double", "--dim=3,21", "--count=40", "--threads=2", "--isa=baseline"]
-    rows = json.loads(run(BENCH, *arguments, *flags.split(), "--benchmark_format=json"))["benchmarks"]
+    arguments = [
+        "--quick",
+        "--type=double",
+        "--dim=3,21",
+        "--count=40",
+        "--threads=2",
+        "--isa=baseline",
+    ]
+    rows = json.loads(run(BENCH, *arguments, *flags.split(), "--benchmark_format=json"))[
+        "benchmarks"
+    ]
     errors = [value for row in rows for key, value in row.items() if key.startswith("error:")]
     assert len(errors) > len(rows)
     assert max(errors) < 1e-9
@@ -96,7 +114,12 @@ def test_every_peer_computes_the_same_thing(flags):
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("--dim=0", "whole numbers"), ("--form=sigma", "log_variance"), ("--fast", "unknown flag"), ("--count", "not ''")],
+    [
+        ("--dim=0", "whole numbers"),
+        ("--form=sigma", "log_variance"),
+        ("--fast", "unknown flag"),
+        ("--count", "not ''"),
+    ],
 )
 def test_a_bad_flag_gets_a_message(flag, message):
     assert message in run(BENCH, flag, code=2)
@@ -105,7 +128,9 @@ def test_a_bad_flag_gets_a_message(flag, message):
 SAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{number}")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    for number, (language, code) in enumerate(re.findall(r"```(cpp|c|python)\n(.*?)```", page.read_text(), re.S))
+    for number, (language, code) in enumerate(
+        re.findall(r"```(cpp|c|python)\n(.*?)```", page.read_text(), re.S)
+    )
 ]
 CPP_FRAME = """#include <gausskl/gausskl.hpp>
 #include <cstdio>
@@ -129,4 +154,6 @@ def test_doc_sample(tmp_path, language, code):
         library = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgausskl"]
         run(*compiler, "-Wall", "-Werror", f"-I{ROOT}/include", source, *library, "-o", *command)
     printed = run(*command).split()
-    assert printed == " ".join(re.findall(r"(?://|#|/\*) prints (.*?)(?: \*/)?$", code, re.M)).split()
+    assert (
+        printed == " ".join(re.findall(r"(?://|#|/\*) prints (.*?)(?: \*/)?$", code, re.M)).split()
+    )

@@ -45,7 +45,9 @@ template <class W>
 W log_variance_of(int32_t form, W spread) {
   if (form == GAUSSKL_LOG_VARIANCE) return spread;
   if (form == GAUSSKL_LOG_STDDEV) return 2 * spread;
-  if (form != GAUSSKL_SOFTPLUS_STDDEV) return power_of(form) * std::log(spread);
+  // Zeros are common in real models, and std::log takes a slow path to report them.
+  if (form != GAUSSKL_SOFTPLUS_STDDEV)
+    return power_of(form) * (spread == 0 ? -kInfinity<W> : std::log(spread));
   if (spread < -50) return 2 * spread;
   return 2 * std::log(std::fmax(spread, W{0}) + std::log1p(std::exp(-std::abs(spread))));
 }

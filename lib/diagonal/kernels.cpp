@@ -1,5 +1,7 @@
 #include "diagonal/kernels.h"
 
+#include <functional>
+
 #include "core/isa.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,46 +21,66 @@ HWY_NOINLINE void reject_invalid_rows(const Pairs& pairs, Range rows, T* terms, 
   const size_t dim = pairs.dim();
   const size_t count = rows.size() * dim;
   for (size_t i = 0; i < count;) {
-    const intptr_t lane = hn::FindFirstTrue(d, hn::IsNaN(hn::LoadU(d, terms + i)));
+    const intptr_t lane = hn::FindFirstTrue(d, hn::IsNaN(load_first<T>(d, terms + i, count - i)));
     i += lane < 0 ? kLanes<T> : static_cast<size_t>(lane);
-    if (lane < 0 || i >= count) continue;
+    if (lane < 0) continue;
     const size_t row = i / dim;
     report.add_invalid(rows.begin + row, diagnose(pairs, rows.begin + row));
-    std::fill_n(terms + row * dim, dim, kNaN<T>);
+    for (size_t j = 0; j < dim; ++j) write(kNaN<T>, terms, row * dim + j);
     i = (row + 1) * dim;
   }
 }
 
+// Whether the terms of `rows` may go straight to `out`. A repair reads the inputs again, so they
+// must be other memory.
+template <class T>
+HWY_INLINE bool can_write_directly(const Pairs& pairs, Range rows, const T* out) {
+  const size_t count = rows.size() * pairs.dim();
+  const auto is_apart = [&](const Rows& input) {
+    if (input.is_constant()) return true;
+    const auto [low, high] =
+        std::minmax({input.row(rows.begin), input.row(rows.end - 1)}, std::less());
+    const std::less_equal<const void*> before;
+    return input.indices == nullptr &&
+           (before(out + count, low) || before(high + pairs.dim() * bytes_of(input.type), out));
+  };
+  return count >= 16 * kLanes<T> && is_apart(pairs.p.mean) && is_apart(pairs.p.spread) &&
+         is_apart(pairs.q.mean) && is_apart(pairs.q.spread);
+}
+
+// Where `packed_terms` is not null, it is an output for the terms, and `consume` is the slower way.
 template <class T, class Consume>
-HWY_INLINE void each_tile(const Pairs& pairs, Range rows, Report& report, Consume consume) {
+HWY_INLINE void each_tile(const Pairs& pairs, Range rows, T* packed_terms, Report& report,
+                          Consume consume) {
   TermTiles<T> tiles(pairs, rows.size(), {0, pairs.dim()});
+  const bool direct = packed_terms != nullptr && can_write_directly(pairs, rows, packed_terms);
   for (size_t row = rows.begin; row < rows.end;) {
     const Range tile = tiles.next_tile(row, rows.end);
-    if (HWY_UNLIKELY(!tiles.compute(tile))) reject_invalid_rows(pairs, tile, tiles.terms(), report);
-    consume(tile, tiles);
+    const bool valid =
+        tiles.compute(tile, direct ? packed_terms + (row - rows.begin) * pairs.dim() : nullptr);
+    if (HWY_UNLIKELY(!valid)) reject_invalid_rows(pairs, tile, tiles.terms(), report);
+    if (!direct) consume(tile, tiles);
     row = tile.end;
   }
 }
 
 template <class T>
 void values(const Pairs& pairs, Range rows, T* out, Report& report) {
-  each_tile<T>(pairs, rows, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
-    tiles.sum_terms(tile.size(), out + (tile.begin - rows.begin));
-  });
+  each_tile<T>(pairs, rows, pairs.dim() == 1 ? out : nullptr, report,
+               [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
+                 tiles.sum_terms(tile.size(), out + (tile.begin - rows.begin));
+               });
 }
 
 template <class T>
 void terms(const Pairs& pairs, Range rows, Sink out, Report& report) {
   const size_t row_bytes = pairs.dim() * sizeof(T);
-  each_tile<T>(pairs, rows, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
-    const T* terms = tiles.terms();
-    if (out.stride == static_cast<ptrdiff_t>(row_bytes)) {
-      std::memcpy(out.row(tile.begin), terms, tile.size() * row_bytes);
-      return;
-    }
-    for (size_t i = 0; i < tile.size(); ++i) {
-      std::memcpy(out.row(tile.begin + i), terms + i * pairs.dim(), row_bytes);
-    }
+  T* packed = out.stride == static_cast<ptrdiff_t>(row_bytes)
+                  ? reinterpret_cast<T*>(out.row(rows.begin))
+                  : nullptr;
+  each_tile<T>(pairs, rows, packed, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
+    for (size_t i = 0; i < tile.size(); ++i)
+      std::memcpy(out.row(tile.begin + i), tiles.terms() + i * pairs.dim(), row_bytes);
   });
 }
 

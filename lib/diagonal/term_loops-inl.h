@@ -16,10 +16,20 @@ namespace gausskl::impl::HWY_NAMESPACE {
 
 enum Stream : uint8_t { kMeanP, kSpreadP, kMeanQ, kSpreadQ, kWeightQ, kStreamCount };
 
-struct Streams {
-  std::array<const std::byte*, kStreamCount> at;
+using Addresses = std::array<const std::byte*, kStreamCount>;
+
+// Runs of elements, each at least one vector long.
+struct Runs {
+  Addresses first;
   std::array<ptrdiff_t, kStreamCount> stride;
+  const Addresses* gathered;  // if not null, each run's addresses, in place of the strides
+  size_t count;
+  size_t length;
+  size_t last_length;
 };
+
+// A bit for each lane in which a term is doubted, or their sum overflows.
+using Doubted = uint16_t;
 
 // Every mode but kSymmetric gives the same bits for the same pair.
 enum class Mode : uint8_t {
@@ -52,40 +62,45 @@ HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
   }
 }
 
-// Reads streams stored as S, and writes rows × length `terms`, packed. `length` is at least one
-// vector. `sums` gets each row's lane_sums. `doubted` gets a vector that is NaN in the lanes where
-// a term is doubted or their sum overflows.
+// Reads streams stored as S, and writes the runs' terms, packed, and each run's lane_sums and
+// doubted lanes. Returns the lanes doubted in any run.
 template <class T, class S, class Form, Mode kMode>
-HWY_NOINLINE void term_loop(const Streams& streams, size_t rows, size_t length,
-                            T* HWY_RESTRICT terms, T* HWY_RESTRICT sums, T* HWY_RESTRICT doubted) {
+HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_RESTRICT sums,
+                               Doubted* HWY_RESTRICT doubted) {
   using V = Vec<T>;
   const Tag<T> d;
-  std::array<const std::byte*, kStreamCount> at;  // NOLINT(*-member-init)
+  Addresses at;  // NOLINT(*-member-init)
   // One by one: a wider load would stall on the caller's narrower stores.
-  const volatile auto* given = streams.at.data();
-  for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = given[stream];
-  auto doubt = splat<Bits<V>>(0);
+  const auto start_at = [&at](const std::byte* const volatile* addresses) {
+    for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = addresses[stream];
+  };
+  start_at(runs.first.data());
   const auto keep = [&](size_t i, V term) GAUSSKL_INLINE { hn::StoreU(term, d, terms + i); };
-  for (;; terms += length, sums += kLanes<T>) {
-    const V sum = lane_sums<T>(
-        length,
-        [&](size_t i) GAUSSKL_INLINE {
-          const auto input = [&](Stream stream) GAUSSKL_INLINE {
-            return in_register(load<S>(d, at[stream] + i * sizeof(S)));
-          };
-          return term_from<Form, kMode, V>(input, doubt);
-        },
-        keep);
+  Doubted any = 0;
+  for (size_t run = 1;; ++run, terms += runs.length, sums += kLanes<T>) {
+    auto doubt = splat<Bits<V>>(0);
+    const auto term = [&](size_t i) GAUSSKL_INLINE {
+      const auto input = [&](Stream stream) GAUSSKL_INLINE {
+        return in_register(load<S>(d, at[stream] + i * sizeof(S)));
+      };
+      return term_from<Form, kMode, V>(input, doubt);
+    };
+    const V sum = lane_sums<T>(run == runs.count ? runs.last_length : runs.length, term, keep);
     check_finite(sum, doubt);
     hn::Store(sum, d, sums);
-    if (--rows == 0) break;
-    for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] += streams.stride[stream];
+    any |= * doubted++ =
+        static_cast<Doubted>(hn::BitsFromMask(d, hn::Not(trusted<V>(doubt, Form::kDoubt))));
+    if (run == runs.count) return any;
+    if (HWY_UNLIKELY(runs.gathered != nullptr)) {
+      start_at(runs.gathered[run].data());
+    } else {
+      for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] += runs.stride[stream];
+    }
   }
-  hn::Store(nan_where_doubted(hn::Zero(d), doubt, Form::kDoubt), d, doubted);
 }
 
 template <class T>
-using TermLoop = void (*)(const Streams&, size_t, size_t, T*, T*, T*);
+using TermLoop = Doubted (*)(const Runs&, T*, T*, Doubted*);
 
 // Half-precision `storage` is available in the modes that hoist nothing.
 template <class T>

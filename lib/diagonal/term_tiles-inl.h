@@ -1,7 +1,7 @@
 // Computes the terms of any two diagonal batches, one small tile at a time.
 //
-// Arrays that the hot loop can read in place are not copied. The others (gathered, constant, of
-// mixed forms or types, or with short rows far apart) are staged through tiles on the stack.
+// Arrays that the hot loop can read in place are not copied. The others (constant, of mixed forms
+// or types, or with short rows that are not packed) are staged through tiles on the stack.
 #if defined(GAUSSKL_DIAGONAL_TERM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
 #undef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
@@ -44,8 +44,9 @@ class TermTiles {
     form_ = pairs.common_form();
     mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
     if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
-    streams_.at = {};
-    streams_.stride = {};
+    runs_.first = {};
+    runs_.stride = {};
+    runs_.gathered = nullptr;
 
     // The usual case: packed arrays of one type and form.
     int32_t storage = pairs.p.mean.type;
@@ -53,36 +54,40 @@ class TermTiles {
     bool in_place = pairs.p.form == form_ && pairs.q.form == form_ && rows * length >= N;
     bool flat = true;
     each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
-      streams_.stride[stream] = input.stride;
+      runs_.stride[stream] = input.stride;
       in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
       flat &= rows == 1 || input.stride == packed;
     });
     if (HWY_UNLIKELY(!in_place || !flat)) storage = plan_staging(rows, in_place);
     loop_ = choose_term_loop<T>(form_, mode_, storage);
     element_bytes_ = bytes_of(storage);
+    runs_.length = by_rows_ ? length : kFlatRun;
+    for (size_t stream = 0; stream < kStreamCount && !by_rows_; ++stream) {
+      const bool used = stream < kMeanQ || (stream < kWeightQ ? mode_ != Mode::kStandard
+                                                              : runs_.first[stream] != nullptr);
+      runs_.stride[stream] = static_cast<ptrdiff_t>(used ? kFlatRun * element_bytes_ : 0);
+    }
   }
 
-  [[nodiscard]] size_t rows_per_tile() const { return rows_per_tile_; }
   [[nodiscard]] T* terms() { return terms_; }
 
-  // Fills terms() for at most rows_per_tile() rows. Returns false if an element is invalid; its
-  // term is NaN.
-  HWY_INLINE bool compute(Range rows) {
+  // Fills terms() for the rows of one tile, at `destination` if that is not null. Returns false if
+  // an element is invalid; its term is NaN.
+  HWY_INLINE bool compute(Range rows, T* destination = nullptr) {
+    terms_ = destination != nullptr ? destination : own_terms_;
     each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
       if (HWY_LIKELY(tile_of_[stream] == nullptr)) {
-        streams_.at[stream] = input.data + static_cast<ptrdiff_t>(rows.begin) * input.stride +
-                              columns_.begin * element_bytes_;
+        runs_.first[stream] = input.row(rows.begin) + columns_.begin * element_bytes_;
       } else if (!input.is_fixed()) {
         stage(stream, rows);
       }
     });
     const size_t count = rows.size() * columns_.size();
-    alignas(kCacheLine) T doubted[N];
-    loop_(streams_, by_rows_ ? rows.size() : 1, by_rows_ ? columns_.size() : std::max(count, N),
-          terms_, lane_sums_, doubted);
-    const Tag<T> d;
-    const auto suspects = hn::And(hn::IsNaN(hn::Load(d, doubted)), hn::FirstN(d, count));
-    return HWY_LIKELY(hn::AllFalse(d, suspects)) || repair(rows);
+    if (HWY_UNLIKELY(runs_.gathered != nullptr)) list_addresses(rows);
+    runs_.count = by_rows_ ? rows.size() : std::max<size_t>(1, count / kFlatRun);
+    runs_.last_length = std::max(count, N) - (runs_.count - 1) * runs_.length;
+    const unsigned doubted = loop_(runs_, terms_, lane_sums_, doubted_);
+    return HWY_LIKELY((doubted & ((1U << std::min(count, N)) - 1)) == 0) || repair(rows);
   }
 
   // Sums each row of the terms just computed.
@@ -107,6 +112,8 @@ class TermTiles {
  private:
   static constexpr size_t N = kLanes<T>;
   static constexpr size_t kInputs = 4;
+  // Rows that are not runs of their own are cut into these, so that a doubt is soon traced.
+  static constexpr size_t kFlatRun = 16 * N;
   static constexpr size_t kElementsInCache = 1 << 20;
   static constexpr size_t kMostRows = kTileSize<T> / (2 * N);  // where the loop goes row by row
 
@@ -149,24 +156,27 @@ class TermTiles {
     size_t tiles_used = 0;
     each_input([&](Stream stream, const Rows& input) HWY_ATTR {
       const bool hoisted = stream == kSpreadQ ? hoists_weights : stream == kSpreadP && hoists_parts;
-      const bool readable = input.type == storage && input.indices == nullptr &&
+      const bool readable = input.type == storage && (input.indices == nullptr || by_rows_) &&
                             !input.is_constant() && rows * length >= N &&
                             (by_rows_ || rows == 1 || input.stride == packed);
-      if (readable && !hoisted && !converts(stream)) return;
+      if (readable && !hoisted && !converts(stream)) {
+        if (input.indices != nullptr) runs_.gathered = gathered_;
+        return;
+      }
       tile_of_[stream] = staging_[tiles_used++];
-      streams_.at[stream] = reinterpret_cast<const std::byte*>(tile_of_[stream]);
-      streams_.stride[stream] = input.is_fixed() ? 0 : packed;
+      runs_.first[stream] = reinterpret_cast<const std::byte*>(tile_of_[stream]);
+      runs_.stride[stream] = input.is_fixed() ? 0 : packed;
       if (input.is_fixed()) stage(stream, fixed_rows);
     });
 
     const size_t fixed_count = fixed_rows.size() * length;
     if (hoists_parts) {
       hoist_parts(form_, pairs_.symmetric, tile_of_[kSpreadP], tile_of_[kSpreadQ], fixed_count);
-      streams_.at[kWeightQ] = streams_.at[kSpreadQ];
+      runs_.first[kWeightQ] = runs_.first[kSpreadQ];
       mode_ = Mode::kHoisted;
     } else if (hoists_weights && tiles_used < kInputs) {
       hoist_weights(form_, tile_of_[kSpreadQ], fixed_count, staging_[tiles_used]);
-      streams_.at[kWeightQ] = reinterpret_cast<const std::byte*>(staging_[tiles_used]);
+      runs_.first[kWeightQ] = reinterpret_cast<const std::byte*>(staging_[tiles_used]);
       mode_ = Mode::kWeighted;
     }
     return storage;
@@ -179,59 +189,77 @@ class TermTiles {
     }
   }
 
-  // Narrows down to the doubted terms, and gives each to the careful code.
+  [[nodiscard]] Addresses addresses_of(size_t run) const {
+    Addresses at = runs_.first;
+    for (size_t stream = 0; stream < kStreamCount; ++stream)
+      at[stream] += static_cast<ptrdiff_t>(run) * runs_.stride[stream];
+    return at;
+  }
+
+  HWY_NOINLINE void list_addresses(Range rows) {
+    for (size_t run = 0; run < rows.size(); ++run) {
+      gathered_[run][kWeightQ] = runs_.first[kWeightQ];
+      each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
+        const std::byte* at =
+            tile_of_[stream] == nullptr
+                ? input.row(rows.begin + run) + columns_.begin * element_bytes_
+                : runs_.first[stream] + static_cast<ptrdiff_t>(run) * runs_.stride[stream];
+        gathered_[run][stream] = at;
+        prefetch(at, 0);
+      });
+      if (mode_ == Mode::kStandard) gathered_[run][kMeanQ] = gathered_[run][kSpreadQ] = nullptr;
+    }
+  }
+
+  // Gives each doubted term to the careful code.
   HWY_NOINLINE bool repair(Range rows) {
     const size_t length = columns_.size();
-    valid_ = true;
-    if (!by_rows_) {
-      repair_run(rows.begin, 0, {0, rows.size() * length});
-      return valid_;
-    }
-    for (size_t row = 0; row < rows.size(); ++row) {
-      repair_run(rows.begin, row, {0, length});
-      const auto term = [&](size_t i) GAUSSKL_INLINE {
-        return hn::LoadU(Tag<T>(), terms_ + row * length + i);
-      };
+    bool valid = true;
+    for (size_t run = 0; run < runs_.count; ++run) {
+      if (doubted_[run] == 0) continue;
+      const size_t start = run * runs_.length;
+      const size_t size = run + 1 < runs_.count ? runs_.length : rows.size() * length - start;
+      each_doubted(runs_.gathered != nullptr ? gathered_[run] : addresses_of(run), size,
+                   [&](size_t i) {
+                     const size_t place = start + i;
+                     const T term = careful_term<T>(pairs_, rows.begin + place / length,
+                                                    columns_.begin + place % length);
+                     write(term, terms_, place);
+                     valid &= !std::isnan(term);
+                   });
+      if (!by_rows_) continue;
+      const auto term = [&](size_t i)
+                            GAUSSKL_INLINE { return hn::LoadU(Tag<T>(), terms_ + start + i); };
       hn::Store(lane_sums<T>(length, term, [](size_t, Vec<T>) GAUSSKL_INLINE {}), Tag<T>(),
-                lane_sums_ + row * N);
+                lane_sums_ + run * N);
     }
-    return valid_;
+    return valid;
   }
 
-  // NOLINTNEXTLINE(misc-no-recursion): at most three levels.
-  void repair_run(size_t first_row, size_t row, Range run) {
-    const size_t length = columns_.size();
-    // The loop reads whole vectors, so a short run starts early.
-    const size_t start = std::min(run.begin, std::max(run.end, N) - N);
-    Streams part = streams_;
-    for (size_t stream = 0; stream < kStreamCount; ++stream) {
-      if (part.at[stream] == nullptr) continue;
-      part.at[stream] += static_cast<ptrdiff_t>(row) * part.stride[stream] +
-                         static_cast<ptrdiff_t>(start * element_bytes_);
-    }
-    alignas(kCacheLine) T doubted[N];
-    alignas(kCacheLine) T unused[kRepairRun + N];
-    if (run.size() <= kRepairRun) {
-      loop_(part, 1, std::max(run.size(), N), unused + N, unused, doubted);
-      if (hn::AllFalse(Tag<T>(), hn::IsNaN(hn::Load(Tag<T>(), doubted)))) return;
-    }
-    if (run.size() > N) {
-      const size_t step = run.size() > kRepairRun ? kRepairRun : N;
-      for (size_t i = run.begin; i < run.end; i += step) {
-        repair_run(first_row, row, {i, std::min(run.end, i + step)});
+  // Runs the loop again with each vector as a run, so that a doubted lane is one element.
+  template <class Found>
+  HWY_INLINE void each_doubted(const Addresses& at, size_t size, Found found) const {
+    alignas(kCacheLine) T unused[2][kFlatRun];
+    Doubted doubted[kFlatRun / N];
+    for (size_t done = 0; done < size;) {
+      // The loop reads whole vectors, so a last, short one starts early.
+      const size_t start = std::min(done, std::max(size, N) - N);
+      Runs vectors{at, {}, nullptr, std::clamp<size_t>((size - start) / N, 1, kFlatRun / N), N, N};
+      for (size_t stream = 0; stream < kStreamCount; ++stream) {
+        if (at[stream] == nullptr) continue;
+        vectors.first[stream] += start * element_bytes_;
+        vectors.stride[stream] = static_cast<ptrdiff_t>(N * element_bytes_);
       }
-      return;
-    }
-    for (size_t i = run.begin; i < run.end; ++i) {
-      if (!std::isnan(doubted[i - start])) continue;
-      const size_t place = row * length + i;
-      terms_[place] =
-          careful_term<T>(pairs_, first_row + place / length, columns_.begin + place % length);
-      valid_ &= !std::isnan(terms_[place]);
+      loop_(vectors, unused[0], unused[1], doubted);
+      for (size_t vector = 0; vector < vectors.count; ++vector) {
+        for (unsigned lanes = doubted[vector]; lanes != 0; lanes &= lanes - 1) {
+          const size_t i = start + vector * N + static_cast<size_t>(std::countr_zero(lanes));
+          if (i >= done && i < size) found(i);
+        }
+      }
+      done = start + vectors.count * N;
     }
   }
-
-  static constexpr size_t kRepairRun = 8 * N;
 
   const Pairs& pairs_;
   Range columns_;
@@ -240,11 +268,13 @@ class TermTiles {
   int32_t form_;
   Mode mode_;
   bool by_rows_;
-  bool valid_;
   TermLoop<T> loop_;
-  Streams streams_;
+  Runs runs_;
+  Addresses gathered_[kMostRows];
+  Doubted doubted_[kMostRows];
   std::array<T*, kInputs> tile_of_{};
-  alignas(kCacheLine) T terms_[kTileSize<T> + kRowSumSlack<T>];
+  T* terms_;
+  alignas(kCacheLine) T own_terms_[kTileSize<T> + kRowSumSlack<T>];
   alignas(kCacheLine) T lane_sums_[kMostRows * N];
   alignas(kCacheLine) T staging_[kInputs][kTileSize<T> + N];
 };

@@ -118,7 +118,7 @@ HWY_INLINE void whiten_panel(G g, size_t top, T* side, T* source, T* weighted, S
 }
 
 // Up to this dim both geometries are used, so they must add in the same way.
-inline constexpr size_t kLargestLaneDim = 60;
+inline constexpr size_t kLargestLaneDim = 56;
 
 template <class G, class T>
 HWY_INLINE typename G::V sum_of_rows(G g, T* side) {

@@ -73,13 +73,20 @@ HWY_NOINLINE size_t fused_pass(const Pairs& pairs, Range rows, S* HWY_RESTRICT o
   const S* spread_p = first(pairs.p.spread);
   const S* mean_q = first(pairs.q.mean);
   const S* spread_q = first(pairs.q.spread);
-  size_t i = 0;
-  for (; i + N <= rows.size(); i += N) {
+  const auto group = [&](size_t i) GAUSSKL_INLINE {
     const size_t matrix = i * kDim * kDim;
-    store_results(fused_group<D, kDim>(mean_p + i * kDim, spread_p + matrix, mean_q + i * kDim,
-                                       spread_q + matrix),
-                  out + i, only_missing);
+    return fused_group<D, kDim>(mean_p + i * kDim, spread_p + matrix, mean_q + i * kDim,
+                                spread_q + matrix);
+  };
+  size_t i = 0;
+  // The smallest dims are one long chain of divisions, so two groups take turns.
+  for (; kDim <= 2 && i + 2 * N <= rows.size(); i += 2 * N) {
+    const auto earlier = group(i);
+    const auto later = group(i + N);
+    store_results(earlier, out + i, only_missing);
+    store_results(later, out + i + N, only_missing);
   }
+  for (; i + N <= rows.size(); i += N) store_results(group(i), out + i, only_missing);
   return rows.begin + i;
 }
 
@@ -209,10 +216,14 @@ bool pass(const Pairs& pairs, Range rows, Out* out, size_t wanted) {
     if (rows.size() == 0) return true;
   }
   // A few large matrices would leave most lanes idle.
-  if (dim > kLargestLaneDim || (dim > kLargestUnrolledDim && wanted * 6 < dim)) {
-    return general_pass(AlongRows<T>{dim}, pairs, rows, out, only_missing);
-  }
-  return general_pass(AcrossLanes<Tag<T>>{dim}, pairs, rows, out, only_missing);
+  const auto are_few = [&](size_t count) { return dim > kLargestUnrolledDim && 6 * count < dim; };
+  size_t across = dim > kLargestLaneDim || are_few(wanted) ? 0 : rows.size();
+  if (!only_missing && are_few(across % kLanes<T>)) across -= across % kLanes<T>;
+  const size_t middle = rows.begin + across;
+  return (across == 0 ||
+          general_pass(AcrossLanes<Tag<T>>{dim}, pairs, {rows.begin, middle}, out, only_missing)) &&
+         (middle == rows.end ||
+          general_pass(AlongRows<T>{dim}, pairs, {middle, rows.end}, out + across, only_missing));
 }
 
 template <class Out>
