@@ -1,9 +1,11 @@
 """Search a bank that is sharded over Dask workers, and merge the shards' results exactly."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from dask.distributed import Client, Future, LocalCluster
+from dask.distributed import Client, LocalCluster
 from numpy.typing import NDArray
 
 import gausskl as gk
@@ -24,16 +26,16 @@ class Shard:
         return values, np.where(indices < 0, -1, indices + self.first_index)
 
 
-def make_shards(client: Client, mean: Floats, variance: Floats, count: int) -> list[Future]:
+def make_shards(client: Client, mean: Floats, variance: Floats, count: int) -> list[Any]:
     """A real job would have each worker read its own rows."""
     edges = np.linspace(0, len(mean), count + 1).astype(int)
     return [
         client.submit(Shard, mean[begin:end], variance[begin:end], int(begin), actor=True)
-        for begin, end in zip(edges, edges[1:], strict=False)
+        for begin, end in pairwise(edges)
     ]
 
 
-def search(shards: Sequence[Future], queries: gk.Diagonal, k: int) -> Found:
+def search(shards: Sequence[Any], queries: gk.Diagonal, k: int) -> Found:
     pending = [shard.result().nearest(queries, k) for shard in shards]
     found = [future.result() for future in pending]
     values, indices = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))

@@ -64,6 +64,8 @@ gausskl_lib = library(
     '-fno-fast-math',
     '-ffp-contract=off',
     '-fno-math-errno',
+    # Lazy binding would save the vector registers deep in a small stack.
+    '-fno-plt',
     '-fno-exceptions',
     '-fno-rtti',
   ] + tuning,

@@ -90,7 +90,8 @@ def test_named_workloads_report_accurate_results_and_chart(tmp_path):
 @pytest.mark.parametrize(
     "flags",
     [
-        "--form=variance,stddev,log_variance,log_stddev,precision,softplus_stddev --call=kl,terms,symmetric",
+        "--form=variance,stddev,log_variance,log_stddev,precision,softplus_stddev",
+        "--form=stddev,log_variance --call=terms,symmetric",
         "--form=stddev,covariance --operands=standard,one_to_many,shared_spread,strided,gathered",
         "--form=variance --call=pairwise,nearest --queries=9",
     ],

@@ -41,6 +41,7 @@ class TermTiles {
       }
       if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
     }
+    if (by_rows_) rows_per_tile_ = std::min(rows_per_tile_, kMostRows);
     form_ = pairs.common_form();
     mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
     if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
@@ -115,7 +116,7 @@ class TermTiles {
   // Rows that are not runs of their own are cut into these, so that a doubt is soon traced.
   static constexpr size_t kFlatRun = 16 * N;
   static constexpr size_t kElementsInCache = 1 << 20;
-  static constexpr size_t kMostRows = kTileSize<T> / (2 * N);  // where the loop goes row by row
+  static constexpr size_t kMostRows = 64;  // where the loop goes row by row
 
   [[nodiscard]] HWY_INLINE const Batch& batch_of(Stream stream) const {
     return stream <= kSpreadP ? pairs_.p : pairs_.q;
@@ -160,7 +161,7 @@ class TermTiles {
                             !input.is_constant() && rows * length >= N &&
                             (by_rows_ || rows == 1 || input.stride == packed);
       if (readable && !hoisted && !converts(stream)) {
-        if (input.indices != nullptr) runs_.gathered = gathered_;
+        if (input.indices != nullptr) runs_.gathered = gathered_.of_run;
         return;
       }
       tile_of_[stream] = staging_[tiles_used++];
@@ -174,7 +175,7 @@ class TermTiles {
       hoist_parts(form_, pairs_.symmetric, tile_of_[kSpreadP], tile_of_[kSpreadQ], fixed_count);
       runs_.first[kWeightQ] = runs_.first[kSpreadQ];
       mode_ = Mode::kHoisted;
-    } else if (hoists_weights && tiles_used < kInputs) {
+    } else if (hoists_weights && tiles_used + (runs_.gathered != nullptr ? 1 : 0) < kInputs) {
       hoist_weights(form_, tile_of_[kSpreadQ], fixed_count, staging_[tiles_used]);
       runs_.first[kWeightQ] = reinterpret_cast<const std::byte*>(staging_[tiles_used]);
       mode_ = Mode::kWeighted;
@@ -198,16 +199,17 @@ class TermTiles {
 
   HWY_NOINLINE void list_addresses(Range rows) {
     for (size_t run = 0; run < rows.size(); ++run) {
-      gathered_[run][kWeightQ] = runs_.first[kWeightQ];
+      gathered_.of_run[run][kWeightQ] = runs_.first[kWeightQ];
       each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
         const std::byte* at =
             tile_of_[stream] == nullptr
                 ? input.row(rows.begin + run) + columns_.begin * element_bytes_
                 : runs_.first[stream] + static_cast<ptrdiff_t>(run) * runs_.stride[stream];
-        gathered_[run][stream] = at;
+        gathered_.of_run[run][stream] = at;
         prefetch(at, 0);
       });
-      if (mode_ == Mode::kStandard) gathered_[run][kMeanQ] = gathered_[run][kSpreadQ] = nullptr;
+      if (mode_ == Mode::kStandard)
+        gathered_.of_run[run][kMeanQ] = gathered_.of_run[run][kSpreadQ] = nullptr;
     }
   }
 
@@ -219,7 +221,7 @@ class TermTiles {
       if (doubted_[run] == 0) continue;
       const size_t start = run * runs_.length;
       const size_t size = run + 1 < runs_.count ? runs_.length : rows.size() * length - start;
-      each_doubted(runs_.gathered != nullptr ? gathered_[run] : addresses_of(run), size,
+      each_doubted(runs_.gathered != nullptr ? gathered_.of_run[run] : addresses_of(run), size,
                    [&](size_t i) {
                      const size_t place = start + i;
                      const T term = careful_term<T>(pairs_, rows.begin + place / length,
@@ -270,13 +272,19 @@ class TermTiles {
   bool by_rows_;
   TermLoop<T> loop_;
   Runs runs_;
-  Addresses gathered_[kMostRows];
   Doubted doubted_[kMostRows];
   std::array<T*, kInputs> tile_of_{};
   T* terms_;
   alignas(kCacheLine) T own_terms_[kTileSize<T> + kRowSumSlack<T>];
   alignas(kCacheLine) T lane_sums_[kMostRows * N];
-  alignas(kCacheLine) T staging_[kInputs][kTileSize<T> + N];
+  // An array that is gathered in place leaves a tile free, and the stack has no room to spare.
+  union {
+    alignas(kCacheLine) T staging_[kInputs][kTileSize<T> + N];
+    struct {
+      T in_use[kInputs - 1][kTileSize<T> + N];
+      Addresses of_run[kMostRows];
+    } gathered_;
+  };
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -62,10 +62,14 @@ HWY_INLINE hn::Vec<D> widen(D d, V stored) {
   using S = hn::TFromV<V>;
   if constexpr (std::is_same_v<S, hn::TFromD<D>>) {
     return stored;
-  } else if constexpr (sizeof(S) * 2 == sizeof(hn::TFromD<D>)) {
-    return hn::PromoteTo(d, stored);
+  } else if constexpr (sizeof(S) * 2 != sizeof(hn::TFromD<D>)) {
+    return hn::PromoteTo(d, widen(hn::Rebind<float, D>(), stored));
+  } else if constexpr (std::is_same_v<S, hwy::float16_t> && HWY_TARGET == HWY_SSE2) {
+    // Without F16C, Highway reads infinities and NaNs as numbers from 65536 up.
+    const auto value = hn::PromoteTo(d, stored);
+    return hn::Or(value, hn::IfThenElseZero(hn::Abs(value) >= hn::Set(d, 65536), hn::Inf(d)));
   } else {
-    return hn::PromoteTo(d, hn::PromoteTo(hn::Rebind<float, D>(), stored));
+    return hn::PromoteTo(d, stored);
   }
 }
 

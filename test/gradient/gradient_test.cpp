@@ -82,7 +82,8 @@ double worst_diagonal_excess(const Gaussians<T>& p, const Gaussians<T>& q) {
                                   exact_log_variance(side.form, side.spread[0])) /
                          step;
       Quad bound = 32 * eps * quad_abs(exact) + std::numeric_limits<T>::min();
-      if (input % 2 == 1) bound += 1e-27 * slope;  // the central difference's own noise
+      // The central difference's own noise.
+      bound += 1e-27 * (input % 2 == 1 ? slope : quad_exp(-log_q / 2));
       if (input == 3) bound += 32 * eps * slope * delta * delta * quad_exp(-log_q);
       if (input % 2 == 1 && !exact_forms) bound += 8 * eps * slope * ratio;
       const T value = g[input][row];

@@ -33,9 +33,7 @@ def disguise(random, array):
 
 
 def seeded_arrays(random, dtype):
-    shape = random.choice([0, 1, 2, 3, 3, 7], random.integers(4)).tolist() + [
-        random.choice([1, 3, 8])
-    ]
+    shape = [*random.choice([0, 1, 2, 3, 3, 7], random.integers(4)), random.choice([1, 3, 8])]
     shapes = [[1 if random.random() < 0.25 else n for n in shape] for _ in range(4)]
     shapes = [
         own[random.integers(len(own) + 1) :] if random.random() < 0.3 else own for own in shapes

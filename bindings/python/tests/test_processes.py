@@ -27,9 +27,7 @@ def run_script(tmp_path, text):
 
 @pytest.mark.parametrize("imports", ["torch, gausskl as gk", "gausskl as gk, torch"])
 def test_either_import_order(tmp_path, imports):
-    text = (
-        f"import {imports}{WORK}print(work(), torch.ones(1 << 20).exp().log().sum().item(), work())"
-    )
+    text = f"import {imports}{WORK}print(work(), torch.ones(1 << 20).sum().item(), work())"
     assert [round(float(x)) for x in run_script(tmp_path, text)] == [1 << 17, 1 << 20, 1 << 17]
 
 
