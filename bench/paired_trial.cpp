@@ -126,7 +126,8 @@ class PairedRun {
                          w_.call == "terms",
                          out_.data(),
                          scratch_.data()};
-    if (!run(job, flat)) return {};
+    // The full peers know no standard normal.
+    if ((standard_ && test::is_full(form_)) || !run(job, flat)) return {};
     if (threads <= 1 || w_.count < static_cast<size_t>(threads))
       return repeated([=] { run(job, flat); });
     return repeated([=] {

@@ -186,14 +186,25 @@ def pairwise(_: argparse.Namespace) -> Rows:
     )
 
 
+def with_bound_arrays(session: Any, inputs: dict[str, Any]) -> Call:
+    """As a C++ host runs a graph, without converting arrays on each run."""
+    binding = session.io_binding()
+    binding.bind_cpu_input("moments", inputs["moments"])
+    binding.bind_output("kl")
+    return partial(session.run_with_iobinding, binding)
+
+
 def onnxruntime(arguments: argparse.Namespace) -> Rows:
     for shape in [(1, 8, 64, 64), (16, 32, 128, 128)] if arguments.onnxruntime_library else []:
         inputs = {"moments": RANDOM.standard_normal(shape, np.float32)}
-        custom, stock = (
-            partial(models.session(nodes, inputs, arguments.onnxruntime_library).run, None, inputs)
+        sessions = [
+            models.session(nodes, inputs, arguments.onnxruntime_library)
             for nodes in (models.custom("VaeKL", ["moments"]), models.stock_vae())
-        )
-        yield f"VaeKL {list(shape)}", custom, {"stock operators": stock}
+        ]
+        plain = [partial(session.run, None, inputs) for session in sessions]
+        yield f"VaeKL {list(shape)}", plain[0], {"stock operators": plain[1]}
+        bound = [with_bound_arrays(session, inputs) for session in sessions]
+        yield f"VaeKL {list(shape)}, I/O binding", bound[0], {"stock operators": bound[1]}
 
 
 def main() -> None:

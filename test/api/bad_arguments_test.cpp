@@ -174,7 +174,7 @@ TEST_CASE("a bad argument to any C entry point gives a status and no write") {
 TEST_CASE(
     "a short struct is not read past its size, and a longer one is taken if its rest is zero") {
   Call call;
-  const Guarded<uint32_t> size_only({4}, 1);
+  const Guarded<uint32_t> size_only({8, 0}, 2);
   const auto* cut = static_cast<const gausskl_batch*>(size_only.view().raw.data);
   CHECK(gausskl_kl(cut, &call.q, &call.out, nullptr).code == GAUSSKL_BAD_STRUCT);
   struct {

@@ -36,8 +36,10 @@ _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
 def _array(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
+    if tensor.dtype is torch.bfloat16 or tensor.is_neg() or torch.is_grad_enabled():
+        return tensor.detach()
     # A NumPy view is several times quicker to make than a DLPack capsule.
-    return tensor.detach() if tensor.dtype is torch.bfloat16 else tensor.numpy(force=True)
+    return tensor.numpy()
 
 
 def _operands(spec: list[int], arrays: list[Any]) -> tuple[Parts, Parts]:
