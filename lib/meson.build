@@ -66,6 +66,8 @@ gausskl_lib = library(
     '-fno-math-errno',
     # Lazy binding would save the vector registers deep in a small stack.
     '-fno-plt',
+    # Callers' arrays may be misaligned, and Highway's unaligned loads take typed pointers.
+    '-fno-sanitize=alignment',
     '-fno-exceptions',
     '-fno-rtti',
   ] + tuning,
