@@ -35,8 +35,9 @@ class Runner {
   void add(const Workload& workload, Setting setting) {
     const std::string name =
         workload.label() + "/" + active_isa() + "/threads:" + std::to_string(setting.threads);
-    auto* added = benchmark::RegisterBenchmark(
-        name.c_str(), [=, this, number = ++total_](benchmark::State& state) {
+    const char* text = name.c_str();  // version 1.7 takes no string
+    auto* added =
+        benchmark::RegisterBenchmark(text, [=, this, number = ++total_](benchmark::State& state) {
           try {
             if (shows_progress_ && number != current_)
               std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, name.c_str());

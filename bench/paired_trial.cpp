@@ -216,7 +216,7 @@ Trial trial_for(const Workload& w, Setting setting) {
               .latency = w.call == "latency"};
   // Every contender holds `run`, which its closure points into.
   const auto add = [&](const std::string& name, Role role, const auto& owner,
-                       std::function<void(size_t)> timed, bool computes = true) {
+                       const std::function<void(size_t)>& timed, bool computes = true) {
     if (!timed) return;
     timed(1);
     trial.contenders.push_back({name, role, [owner, timed](size_t calls) { timed(calls); }});

@@ -56,7 +56,7 @@ struct ScoringRun {
   std::vector<int64_t> indices;
   std::vector<T> one_row;
   Bank bank;
-  std::optional<Expanded<T>> expanded;
+  std::unique_ptr<Expanded<T>> expanded;
 
   ScoringRun(const Workload& w, Inputs<T> inputs)
       : items(std::move(inputs.p)),
@@ -135,7 +135,7 @@ Trial trial_for(const Workload& w, Setting setting) {
   Trial trial{.contenders = {},
               .bytes = static_cast<double>(read * sizeof(T)),
               .pairs = static_cast<double>(w.count * w.queries)};
-  const auto add = [&](const char* name, Role role, auto call) -> Contender& {
+  const auto add = [&](const char* name, Role role, const auto& call) -> Contender& {
     call();
     return trial.contenders.emplace_back(Contender{name, role, repeated(call)});
   };
@@ -159,7 +159,7 @@ Trial trial_for(const Workload& w, Setting setting) {
     require_written(kl(run->queries.view().slice(0, 1), run->items.view(), run->one_row, options));
   });
   if (!builds && (w.form == "variance" || w.form == "log_variance")) {
-    run->expanded.emplace(run->queries, run->items);
+    run->expanded = std::make_unique<Expanded<T>>(run->queries, run->items);
     Contender& peer = add("Eigen product", Role::kPeer, [=] { run->run_product(setting); });
     if (w.dim <= 128) peer.error = run->worst_error(run->expanded->query_offsets[0]);
   }

@@ -29,7 +29,7 @@ struct Contender {
 
 // Loops inside the std::function, so that calling it is no part of a short call's time.
 template <class Call>
-std::function<void(size_t)> repeated(Call call) {
+std::function<void(size_t)> repeated(const Call& call) {
   return [call](size_t calls) {
     for (size_t i = 0; i < calls; ++i) {
       call();

@@ -59,6 +59,8 @@ uint64_t read_only(const void* const* arrays, size_t array_count, size_t bytes_e
 }  // namespace gausskl::bench
 
 // PEER_ISA comes from the build.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define GAUSSKL_INSTANTIATE_PEER(name)                                   \
   template bool name<Isa::PEER_ISA, float>(const PeerJob<float>&, bool); \
   template bool name<Isa::PEER_ISA, double>(const PeerJob<double>&, bool)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -25,9 +25,11 @@ using Dims = std::span<const npy_intp>;
 // A shape, or strides. It is not a vector because allocating shows in a small call.
 class Shape {
  public:
-  Shape() = default;                            // NOLINT(*-member-init)
-  explicit Shape(Dims dims) { append(dims); }   // NOLINT(*-member-init)
-  Shape(const Shape& other) { append(other); }  // NOLINT(*-member-init)
+  Shape() = default;
+  explicit Shape(Dims dims) { append(dims); }
+  Shape(const Shape& other) : rank_(other.rank_) {
+    std::copy_n(other.sizes_.begin(), rank_, sizes_.begin());
+  }
   Shape& operator=(const Shape&) = default;
 
   Shape& append(Dims dims) {
@@ -37,7 +39,7 @@ class Shape {
   }
   Shape& append(npy_intp size) { return append({&size, 1}); }
 
-  operator Dims() const { return {sizes_.data(), rank_}; }  // NOLINT(*-explicit-*)
+  operator Dims() const { return {sizes_.data(), rank_}; }
   [[nodiscard]] size_t rank() const { return rank_; }
   npy_intp& operator[](size_t i) { return sizes_[i]; }
   npy_intp operator[](size_t i) const { return sizes_[i]; }

@@ -69,7 +69,6 @@ bool Broadcast::is_regular() const {
          (has_packed_rows(*this) && collapse(*this, 0, batch_rank(*this), 0));
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a copy needs no second copy of the same kind.
 void Laid::lay(const Broadcast& source, int32_t computed_type) {
   if (const std::optional<double> number = as_constant(source)) {
     array = {nullptr, computed_type, GAUSSKL_CONSTANT, 1, 0, *number, 0, nullptr, 0};
@@ -77,7 +76,7 @@ void Laid::lay(const Broadcast& source, int32_t computed_type) {
   }
   const Dims batch = source.shape.first(batch_rank(source));
   const Dims row = source.shape.last(source.row_rank);
-  const auto lay_copy = [&](Dims shape) {  // NOLINT(misc-no-recursion)
+  const auto lay_copy = [&](Dims shape) {
     copy_ = helper("packed")(source.value.array, to_tuple(shape));
     lay({{copy_, source.value.type}, source.shape, source.row_rank}, computed_type);
   };

@@ -88,8 +88,7 @@ template <class T>
 struct Optional {
   constexpr Optional() noexcept = default;
   template <detail::Output<T> Out>
-  constexpr Optional(Out&& out) noexcept
-      : raw(detail::output(out)) {}  // NOLINT: implicit on purpose
+  constexpr Optional(Out&& out) noexcept : raw(detail::output(out)) {}
 
   gausskl_output raw{};
 };

@@ -29,7 +29,7 @@ class Scorer {
   // Scores the items base + offsets[i].
   void score(size_t query, size_t base, const uint32_t* offsets, size_t count, T* out) const {
     constexpr size_t kAtOnce = 64;
-    std::array<std::array<uint64_t, kAtOnce>, 2> rows;  // NOLINT(*-member-init)
+    std::array<std::array<uint64_t, kAtOnce>, 2> rows;
     for (size_t done = 0; done < count; done += kAtOnce) {
       const size_t now = std::min(kAtOnce, count - done);
       Batch chosen = scoring_.items;

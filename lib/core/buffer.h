@@ -35,7 +35,7 @@ class Buffer {
 template <class T, size_t kOnStack>
 class SmallBuffer {
  public:
-  explicit SmallBuffer(size_t count) {  // NOLINT(*-member-init)
+  explicit SmallBuffer(size_t count) {
     if (count > kOnStack) data_ = heap_.allocate(count) ? heap_.get() : nullptr;
   }
 

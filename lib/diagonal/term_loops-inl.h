@@ -69,7 +69,7 @@ HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_R
                                Doubted* HWY_RESTRICT doubted) {
   using V = Vec<T>;
   const Tag<T> d;
-  Addresses at;  // NOLINT(*-member-init)
+  Addresses at;
   // One by one: a wider load would stall on the caller's narrower stores.
   const auto start_at = [&at](const std::byte* const volatile* addresses) {
     for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = addresses[stream];

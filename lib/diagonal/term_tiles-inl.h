@@ -28,7 +28,7 @@ template <class T>
 class TermTiles {
  public:
   // Prepares for `rows` rows of `columns`, which fit in one tile.
-  HWY_INLINE TermTiles(const Pairs& pairs, size_t rows, Range columns)  // NOLINT(*-member-init)
+  HWY_INLINE TermTiles(const Pairs& pairs, size_t rows, Range columns)
       : pairs_(pairs), columns_(columns) {
     const size_t length = columns.size();
     by_rows_ = length > N && !is_ragged<T>(length);

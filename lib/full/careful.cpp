@@ -22,7 +22,7 @@ long double one_way(const ScaledPair& pair, const ScaledPair::Side& p, const Sca
   const auto g = pair.g;
   long double gaps = 0;
   for (size_t i = 0; i < g.dim(); ++i) {
-    if (std::isinf(p.log_scale[i]) || std::isinf(q.log_scale[i])) return kInfinity<double>;
+    if (std::isinf(p.log_scale[i]) || std::isinf(q.log_scale[i])) return kInfinity<long double>;
     gaps += half_exp_gap(p.log_pivot[i] - q.log_pivot[i]);
   }
   double* ratio = g.at(p.memory, kRowTotal, 0);
@@ -47,7 +47,7 @@ long double one_way(const ScaledPair& pair, const ScaledPair::Side& p, const Sca
   const double squares =
       differs ? hn::GetLane(divergence<false>(g, p.memory, q.memory, p.memory)) : 0;
   const long double kl = gaps + squares * kHeadroom * kHeadroom;
-  return std::isnan(kl) ? kInfinity<double> : kl;
+  return std::isnan(kl) ? kInfinity<long double> : kl;
 }
 
 double careful_pair(const Pairs& pairs, size_t row, Fault& fault) {

@@ -25,7 +25,7 @@ struct Group {
 // Calls body(group) on the rows that wanted(row) accepts.
 template <size_t kPairs, class Wanted, class Body>
 HWY_INLINE void each_group(Range rows, Wanted wanted, Body body) {
-  Group<kPairs> group;  // NOLINT(*-member-init)
+  Group<kPairs> group;
   for (size_t row = rows.begin; row < rows.end;) {
     size_t count = 0;
     for (; count < kPairs && row < rows.end; ++row) {
@@ -57,7 +57,7 @@ HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, si
     return transpose_rows<T>(
         [=](size_t lane) { return first + static_cast<ptrdiff_t>(lane) * stride; }, length, out, N);
   }
-  std::array<const std::byte*, N> rows;  // NOLINT(*-member-init)
+  std::array<const std::byte*, N> rows;
   for (size_t lane = 0; lane < N; ++lane) rows[lane] = from.row(group.rows[lane]);
   with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
     transpose_rows<S>([&](size_t lane) { return rows[lane]; }, length, out, N);
@@ -117,7 +117,7 @@ HWY_NOINLINE void load_matrix(AlongRows<T> g, T* side, const Rows& from, const G
         }
         continue;
       }
-      std::array<const std::byte*, N> rows;  // NOLINT(*-member-init)
+      std::array<const std::byte*, N> rows;
       for (size_t lane = 0; lane < N; ++lane) rows[lane] = row(i + lane);
       transpose_rows<S>([&](size_t lane) { return rows[lane]; }, columns, lower, kPanelRows);
       for (size_t k = 0; k < columns; ++k) {

@@ -71,7 +71,7 @@ HWY_NOINLINE void chain_from_variance(int32_t form, const T* spreads, const T* v
 template <class T>
 class GradientTiles {
  public:
-  explicit GradientTiles(const GradientJob& job)  // NOLINT(*-member-init)
+  explicit GradientTiles(const GradientJob& job)
       : job_(job),
         inputs_{&job.pairs.p.mean, &job.pairs.p.spread, &job.pairs.q.mean, &job.pairs.q.spread},
         form_(job.pairs.common_form()),
@@ -121,7 +121,7 @@ class GradientTiles {
       }
       return tile;
     };
-    Arrays<T> arrays;  // NOLINT(*-member-init)
+    Arrays<T> arrays;
     for (size_t i = 0; i < kInputCount; ++i) {
       arrays.in[i] = source(*inputs_[i], staged_[i]);
       const Target& target = job_.targets[i];

@@ -15,7 +15,7 @@ Report add_parts(const Team& team, size_t count, size_t least, double& total, Pa
   constexpr size_t kMostParts = 128;
   const size_t length = round_up(divide_up(count, kMostParts), least);
   const size_t parts = divide_up(count, length);
-  std::array<double, kMostParts> sums;  // NOLINT(*-member-init)
+  std::array<double, kMostParts> sums;
   const Report report = team.split(parts, 1, [&](Range share, Report& own) {
     for (size_t i = share.begin; i < share.end; ++i) {
       sums[i] = part(Range{i * length, std::min(count, (i + 1) * length)}, own);
@@ -58,7 +58,7 @@ size_t grain_for(const Pairs& pairs) { return pairs.dim() <= 32 ? 16 : 1; }
 template <class T, class Consume>
 void each_block(const Pairs& pairs, Range rows, const Team& team, Report& report, Consume consume) {
   constexpr size_t kBlock = 4096 / sizeof(T);
-  alignas(64) std::array<T, kBlock> block;  // NOLINT(*-member-init)
+  alignas(64) std::array<T, kBlock> block;
   for (size_t row = rows.begin; row < rows.end; row += kBlock) {
     const Range range{row, std::min(rows.end, row + kBlock)};
     if (team.size() == 1) {

@@ -85,6 +85,7 @@ TEST_CASE_TEMPLATE("nearest equals brute force on a large bank, with any threads
   std::vector<Found<T>> results(4, Found<T>(0));
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (Found<T>& result : results)
       threads.emplace_back([&] { result = from_bank(bank.value, queries.view(), 5); });
   }

@@ -52,9 +52,9 @@ TEST_CASE("executor: small calls never reach it") {
 TEST_CASE("executor: many threads may call at once") {
   std::atomic<int> right = 0;
   {
-    std::vector<std::jthread> threads;
-    for (int i = 0; i < 3; ++i) {
-      threads.emplace_back([&] {
+    std::array<std::jthread, 3> threads;
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
         HostPool pool;
         right += EveryCall::gives_the_same_bits({.executor = pool.executor(2)}) ? 1 : 0;
       });

@@ -52,7 +52,7 @@ inline Quad exact_term(Univariate p, Univariate q) {
   const Quad log_p = exact_log_variance(p.form, p.spread);
   const Quad log_q = exact_log_variance(q.form, q.spread);
   const Quad delta = p.mean - q.mean;
-  const Quad infinity = std::numeric_limits<double>::infinity();
+  const auto infinity = static_cast<Quad>(HUGE_VAL);
   if (log_p == -infinity || log_q == -infinity) return log_p == log_q && delta == 0 ? 0 : infinity;
   const bool plain =
       p.form == GAUSSKL_VARIANCE || p.form == GAUSSKL_STDDEV || p.form == GAUSSKL_PRECISION;

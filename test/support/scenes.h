@@ -74,9 +74,9 @@ void each_scene(size_t items, size_t queries, Check check) {
       Gaussians<T> asked = source.template as<T>(query_form).take({rows.begin(), cut});
       Gaussians<T> stored = source.template as<T>(form).take({cut, rows.end()});
       if (scene == Scene::kOutliers && !full) {
-        asked.spread.back() = static_cast<T>(spread_for(query_form, -INFINITY));
+        asked.spread.back() = static_cast<T>(spread_for(query_form, -HUGE_VAL));
         for (size_t i = 0; i < items; i += 41)
-          stored.spread[i * dim] = static_cast<T>(spread_for(form, i % 2 != 0 ? -34 : -INFINITY));
+          stored.spread[i * dim] = static_cast<T>(spread_for(form, i % 2 != 0 ? -34 : -HUGE_VAL));
       }
       check(asked, stored, score);
     };
