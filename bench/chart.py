@@ -46,7 +46,7 @@ def draw(reports: list[tuple[str, Results]]) -> Figure:
             bars = panels[column].barh(places, values, thickness, label=None if column else label)
             panels[column].bar_label(bars, [unit.format(v) if v else "" for v in values], padding=2)
     for panel, title in zip(
-        panels, ["GB/s of input", "Speed against the fastest peer"], strict=True
+        panels, ["GB/s of input and output", "Speed against the fastest peer"], strict=True
     ):
         panel.set_xlabel(title)
         panel.margins(x=0.12)

@@ -201,7 +201,6 @@ template <class Logic>
 struct Operator : Ort::CustomOpBase<Operator<Logic>, Kernel<Logic>, true> {
   Operator() { this->version = kApiVersion; }
 
-  // NOLINTBEGIN(*-to-static, *-nodiscard): ONNX Runtime's base class fixes these.
   const char* GetName() const { return Logic::kName; }
   size_t GetInputTypeCount() const { return Logic::kInputs; }
   ONNXTensorElementDataType GetInputType(size_t /*index*/) const {
@@ -214,7 +213,6 @@ struct Operator : Ort::CustomOpBase<Operator<Logic>, Kernel<Logic>, true> {
   OrtStatus* CreateKernelV2(const OrtApi& /*api*/, const OrtKernelInfo* info, void** kernel) const {
     return status_of(Logic::kName, [&] { *kernel = new Kernel<Logic>(info); });
   }
-  // NOLINTEND(*-to-static, *-nodiscard)
 };
 
 }  // namespace
