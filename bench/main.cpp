@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <unistd.h>
 
 #include <gausskl/gausskl.hpp>
 
@@ -29,8 +30,8 @@ Trial make_trial(const Workload& workload, Setting setting) {
 class Runner {
  public:
   // A `min_time` of 0 leaves that to Google Benchmark's flag.
-  Runner(bool shows_progress, double min_time)
-      : shows_progress_(shows_progress), min_time_(min_time) {}
+  Runner(const char* progress_end, double min_time)
+      : progress_end_(progress_end), min_time_(min_time) {}
 
   void add(const Workload& workload, Setting setting) {
     const std::string name =
@@ -39,8 +40,8 @@ class Runner {
     auto* added =
         benchmark::RegisterBenchmark(text, [=, this, number = ++total_](benchmark::State& state) {
           try {
-            if (shows_progress_ && number != current_)
-              std::fprintf(stderr, "[%zu/%zu] %s\n", number, total_, name.c_str());
+            if (progress_end_ != nullptr && number != current_)
+              std::fprintf(stderr, "[%zu/%zu] %s%s", number, total_, name.c_str(), progress_end_);
             run(state, number, workload, setting);
           } catch (const std::exception& error) {
             std::fprintf(stderr, "gausskl-bench: %s: %s\n", name.c_str(), error.what());
@@ -68,7 +69,7 @@ class Runner {
     measure(state, trial_, memory_bandwidth(setting));
   }
 
-  bool shows_progress_;
+  const char* progress_end_;  // null to show no progress
   double min_time_;
   bool failed_ = false;
   size_t longest_name_ = 0;
@@ -112,8 +113,9 @@ int run(std::vector<std::string> arguments) {
   const Plan plan = parse_flags({pointers.begin() + 1, pointers.begin() + left});
 
   describe_machine();
-  // The table's rows are its own progress.
-  Runner runner(!prints_table, given("--benchmark_min_time") ? 0 : plan.quick ? 0.003 : 0.03);
+  // On a terminal each row of the table overwrites the progress line. Elsewhere the rows suffice.
+  const char* progress_end = !prints_table ? "\n" : isatty(STDERR_FILENO) != 0 ? "\r" : nullptr;
+  Runner runner(progress_end, given("--benchmark_min_time") ? 0 : plan.quick ? 0.003 : 0.03);
   add_plan(runner, plan);
   Table table(plan.every_peer, runner.longest_name());
   const size_t matched = benchmark::RunSpecifiedBenchmarks(prints_table ? &table : nullptr);
