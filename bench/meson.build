@@ -4,12 +4,15 @@ if not (benchmark_dep.found() and xsimd_dep.found() and eigen_dep.found())
   subdir_done()
 endif
 
+eigen_dims = ','.join(get_option('eigen_dims'))
+assert(eigen_dims != '', 'eigen_dims needs at least one dim')
 subdir('peers')
 
-libraries = 'Highway @0@, xsimd @1@, Eigen @2@, Google Benchmark @3@'.format(
+libraries = 'Highway @0@, xsimd @1@, Eigen @2@ (fixed dims @3@), Google Benchmark @4@'.format(
   highway_dep.version(),
   xsimd_dep.version(),
   eigen_dep.version(),
+  eigen_dims,
   benchmark_dep.version(),
 )
 

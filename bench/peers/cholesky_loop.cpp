@@ -10,7 +10,7 @@ namespace {
 template <class T, int kDim>
 class CholeskyLoop {
  public:
-  explicit CholeskyLoop(int /*dim*/) {}  // NOLINT(*-member-init)
+  explicit CholeskyLoop(int /*dim*/) {}
 
   static constexpr size_t dim() { return kDim; }
 

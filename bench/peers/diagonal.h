@@ -12,7 +12,7 @@
 
 namespace gausskl::bench {
 // Each instruction set needs its own copy of everything here.
-namespace {  // NOLINT(*-build-namespaces, *-anonymous-namespace-in-header)
+namespace {
 
 template <class T>
 struct Row {

@@ -63,7 +63,7 @@ class EigenPeer {
 template <Isa, class T>
 bool eigen_matrix_peer(const PeerJob<T>& job, bool flat) {
   if (!covers(job, flat)) return false;
-  if (run_fixed<EigenPeer, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 20, 32>(job)) return true;
+  if (run_fixed<EigenPeer, PEER_EIGEN_DIMS>(job)) return true;
   // Kept between calls, so that it allocates only when the dim changes.
   thread_local EigenPeer<T, Eigen::Dynamic> peer(0);
   if (peer.dim() != job.dim)

@@ -6,7 +6,7 @@
 #include "peers.h"
 
 namespace gausskl::bench {
-namespace {  // NOLINT(*-build-namespaces, *-anonymous-namespace-in-header)
+namespace {
 
 // A peer factors q with set_q(covariance), and then gives kl(mean_p, covariance_p, mean_q).
 template <class Peer, class T>

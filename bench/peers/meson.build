@@ -14,7 +14,7 @@ peer_sets = {
   'textbook': [['loop.cpp'], ['-O2', '-DPEER_NAME=textbook_peer']],
   'fast': [
     ['loop.cpp', 'xsimd.cpp', 'eigen_arrays.cpp', 'eigen_matrices.cpp', 'cholesky_loop.cpp', 'product.cpp'],
-    fast + ['-DPEER_NAME=fast_math_peer'],
+    fast + ['-DPEER_NAME=fast_math_peer', '-DPEER_EIGEN_DIMS=' + eigen_dims],
   ],
   'expert': [['expert.cpp'], ['-O3', '-ffp-contract=fast', '-DHWY_COMPILE_ONLY_STATIC']],
 }
