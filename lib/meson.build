@@ -20,6 +20,11 @@ highway_headers = declare_dependency(
 # of the argument structs into wide loads that stall on the stores before them.
 if cpp.get_id() == 'gcc'
   tuning = ['-fschedule-insns', '-fsched-pressure', '-fno-tree-slp-vectorize']
+  # It also takes code after many checks for cold, and clears structs with the slow `rep stos`.
+  tuning += '--param=hot-bb-frequency-fraction=1000000000'
+  if host_machine.cpu_family() == 'x86_64'
+    tuning += '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign'
+  endif
 else
   tuning = ['-Wno-pass-failed']
 endif

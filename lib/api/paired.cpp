@@ -2,7 +2,7 @@
 #include "parallel/paired.h"
 
 #include "api/arguments.h"
-#include "api/one_pair.h"
+#include "api/few_pairs.h"
 
 using namespace gausskl::impl;
 
@@ -48,11 +48,12 @@ enum class Want : uint8_t { kValues, kSymmetricValues, kTerms };
 
 gausskl_status gausskl_kl(const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out,
                           const gausskl_options* options) {
-  if (out != nullptr && out->count == 1 && out->layout == GAUSSKL_PACKED && out->data != nullptr) {
-    if (out->type == GAUSSKL_FLOAT32 && try_one_pair<float, float>(p, q, out->data, options))
-      return {};
-    if (out->type == GAUSSKL_FLOAT64 && try_one_pair<double, double>(p, q, out->data, options))
-      return {};
+  if (out != nullptr && out->count - 1 < kFewPairs && out->layout == GAUSSKL_PACKED &&
+      out->data != nullptr) {
+    const auto done_as = [=]<class T>(T) {
+      return out->type == kTypeOf<T> && try_few_pairs<T, T>(p, q, out->count, out->data, options);
+    };
+    if (done_as(float{}) || done_as(double{})) return {};
   }
   return fill(Want::kValues, p, q, out, options);
 }
@@ -70,7 +71,7 @@ gausskl_status gausskl_kl_terms(const gausskl_batch* p, const gausskl_batch* q,
 gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_batch* q, double* sum,
                               const gausskl_options* options) {
   if (sum == nullptr) return Report({GAUSSKL_NULL_POINTER});
-  const bool done = try_one_pair<float, double>(p, q, sum, options) ||
-                    try_one_pair<double, double>(p, q, sum, options);
+  const bool done = try_few_pairs<float, double>(p, q, 1, sum, options) ||
+                    try_few_pairs<double, double>(p, q, 1, sum, options);
   return done ? Report() : add_up(p, q, sum, options);
 }

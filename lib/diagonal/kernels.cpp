@@ -124,8 +124,10 @@ HWY_NOINLINE T one_pair_of(const void* mean_p, const void* spread_p, const void*
   V sum;
   if (is_ragged<T>(dim)) {
     const size_t whole = dim / N * N;
+    sum = hn::Zero(d);
+    for (size_t i = 0; i < whole; i += N) sum += term(i);
     // Spare lanes hold the standard normal on both sides, whose term is 0.
-    sum = term_from<Form, kMode, V>(
+    sum += term_from<Form, kMode, V>(
         [&](Stream stream) GAUSSKL_INLINE {
           const int spare = stream == kMeanP || stream == kMeanQ ? 0 : Form::kUnit;
           return hn::IfThenElse(hn::FirstN(d, dim - whole),
@@ -133,7 +135,6 @@ HWY_NOINLINE T one_pair_of(const void* mean_p, const void* spread_p, const void*
                                 splat<V>(spare));
         },
         doubt);
-    for (size_t i = 0; i < whole; i += N) sum += term(i);
   } else {
     sum = lane_sums<T>(dim, term, [](size_t, V) GAUSSKL_INLINE {});
   }

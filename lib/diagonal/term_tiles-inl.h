@@ -31,17 +31,6 @@ class TermTiles {
   HWY_INLINE TermTiles(const Pairs& pairs, size_t rows, Range columns)
       : pairs_(pairs), columns_(columns) {
     const size_t length = columns.size();
-    by_rows_ = length > N && !is_ragged<T>(length);
-    rows_per_tile_ = rows;
-    if (rows * length > kTileSize<T>) {
-      rows_per_tile_ = kTileSize<T> / length;
-      // Memory idles while a tile's short rows are summed, so tiles shrink when it is the limit.
-      if (pairs.count * length > kElementsInCache && !by_rows_) {
-        rows_per_tile_ = std::min(rows_per_tile_, std::max(2 * N, kTileSize<T> / 8 / length));
-      }
-      if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
-    }
-    if (by_rows_) rows_per_tile_ = std::min(rows_per_tile_, kMostRows);
     form_ = pairs.common_form();
     mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
     if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
@@ -59,6 +48,19 @@ class TermTiles {
       in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
       flat &= rows == 1 || input.stride == packed;
     });
+
+    // lane_sums adds up to three vectors in sequence too, so such rows may go either way.
+    by_rows_ = length > (in_place && flat ? 3 * N : N) && !is_ragged<T>(length);
+    rows_per_tile_ = rows;
+    if (rows * length > kTileSize<T>) {
+      rows_per_tile_ = kTileSize<T> / length;
+      // Memory idles while a tile's short rows are summed, so tiles shrink when it is the limit.
+      if (pairs.count * length > kElementsInCache && !by_rows_) {
+        rows_per_tile_ = std::min(rows_per_tile_, std::max(2 * N, kTileSize<T> / 8 / length));
+      }
+      if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
+    }
+    if (by_rows_) rows_per_tile_ = std::min(rows_per_tile_, kMostRows);
     if (HWY_UNLIKELY(!in_place || !flat)) storage = plan_staging(rows, in_place);
     loop_ = choose_term_loop<T>(form_, mode_, storage);
     element_bytes_ = bytes_of(storage);
@@ -98,7 +100,7 @@ class TermTiles {
     if (by_rows_) return sum_rows(lane_sums_, rows, N, out);
     for (size_t row = 0; row < rows; row += kMostRows) {
       const size_t count = std::min(kMostRows, rows - row);
-      ragged_lane_sums<kRaggedVectors>(terms_ + row * length, count, length, lane_sums_);
+      sequential_lane_sums<kRaggedVectors>(terms_ + row * length, count, length, lane_sums_);
       sum_rows(lane_sums_, count, N, out + row);
     }
   }

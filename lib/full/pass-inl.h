@@ -61,10 +61,10 @@ HWY_INLINE hn::Vec<D> fused_group(const S* mean_p, const S* spread_p, const S* m
   return if_accurate(divergence(g, p, q, p), of_p, of_q, kDim);
 }
 
-// Takes whole groups from the front of `rows`, and returns the first row left.
+// For at least one group of rows. The last group may overlap the one before.
 template <class D, size_t kDim, class S>
-HWY_NOINLINE size_t fused_pass(const Pairs& pairs, Range rows, S* HWY_RESTRICT out,
-                               bool only_missing) {
+HWY_NOINLINE void fused_pass(const Pairs& pairs, Range rows, S* HWY_RESTRICT out,
+                             bool only_missing) {
   constexpr size_t N = hn::MaxLanes(D());
   const auto first = [&](const Rows& array) {
     return reinterpret_cast<const S*>(array.row(rows.begin));
@@ -86,8 +86,10 @@ HWY_NOINLINE size_t fused_pass(const Pairs& pairs, Range rows, S* HWY_RESTRICT o
     store_results(earlier, out + i, only_missing);
     store_results(later, out + i + N, only_missing);
   }
-  for (; i + N <= rows.size(); i += N) store_results(group(i), out + i, only_missing);
-  return rows.begin + i;
+  for (; i < rows.size(); i += N) {
+    const size_t start = std::min(i, rows.size() - N);
+    store_results(group(start), out + start, only_missing);
+  }
 }
 
 template <class S>
@@ -207,13 +209,11 @@ template <class T, class Out = T>
 bool pass(const Pairs& pairs, Range rows, Out* out, size_t wanted) {
   const size_t dim = pairs.dim();
   const bool only_missing = wanted < rows.size();
-  if (can_fuse<Out>(pairs) && 4 * wanted > rows.size()) {
-    const size_t next = with_dim<kLargestFusedDim>(dim, [&](auto size) HWY_ATTR {
-      return fused_pass<Tag<T>, size>(pairs, rows, out, only_missing);
+  if (can_fuse<Out>(pairs) && rows.size() >= kLanes<T> && 4 * wanted > rows.size()) {
+    with_dim<kLargestFusedDim>(dim, [&](auto size) HWY_ATTR {
+      fused_pass<Tag<T>, size>(pairs, rows, out, only_missing);
     });
-    out += next - rows.begin;
-    rows.begin = next;
-    if (rows.size() == 0) return true;
+    return true;
   }
   // A few large matrices would leave most lanes idle.
   const auto are_few = [&](size_t count) { return dim > kLargestUnrolledDim && 6 * count < dim; };

@@ -109,20 +109,20 @@ HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* o
   }
 }
 
-// Rows of two to kMostVectors vectors, the last of them partly filled.
+// Rows of two to kMostVectors vectors, the last of which may be partly filled.
 template <size_t kMostVectors, class T>
-HWY_INLINE void ragged_lane_sums(const T* tile, size_t rows, size_t length, T* out) {
+HWY_INLINE void sequential_lane_sums(const T* tile, size_t rows, size_t length, T* out) {
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
   constexpr size_t kWhole = (kMostVectors - 1) * N;
   if constexpr (kMostVectors > 2) {
-    if (length <= kWhole) return ragged_lane_sums<kMostVectors - 1>(tile, rows, length, out);
+    if (length <= kWhole) return sequential_lane_sums<kMostVectors - 1>(tile, rows, length, out);
   }
   const auto used = hn::FirstN(d, length - kWhole);
   for (size_t row = 0; row < rows; ++row, tile += length) {
-    Vec<T> sum = hn::IfThenElseZero(used, hn::LoadU(d, tile + kWhole));
-    for (size_t i = 0; i < kWhole; i += N) sum += hn::LoadU(d, tile + i);
-    hn::Store(sum, d, out + row * N);
+    Vec<T> sum = hn::LoadU(d, tile);
+    for (size_t i = N; i < kWhole; i += N) sum += hn::LoadU(d, tile + i);
+    hn::Store(hn::MaskedAddOr(sum, used, sum, hn::LoadU(d, tile + kWhole)), d, out + row * N);
   }
 }
 

@@ -81,11 +81,12 @@ struct Teams {
 
 template <class T>
 Teams teams_for(const Pairs& pairs, const gausskl_options& options) {
-  const Team all(options, work_per_pair(pairs) * static_cast<double>(pairs.count));
-  const Team alone = Team::alone();
-  if (all.size() == 1 || !splits_rows<T>(pairs, all)) return {all, alone};
-  const Team inside(options, work_per_pair(pairs));
-  return inside.size() > 1 ? Teams{alone, inside} : Teams{all, alone};
+  Teams teams{{options, work_per_pair(pairs) * static_cast<double>(pairs.count)}, Team::alone()};
+  if (teams.across.size() > 1 && splits_rows<T>(pairs, teams.across)) {
+    const Team inside(options, work_per_pair(pairs));
+    if (inside.size() > 1) teams = {Team::alone(), inside};
+  }
+  return teams;
 }
 
 }  // namespace

@@ -30,17 +30,17 @@ int openmp_threads(int /*requested*/) { return 1; }
 }  // namespace
 
 size_t Team::size_for(double work) const {
-  const int requested = options_.threads;
-  const int concurrency = options_.executor.concurrency;
-  const int offered = options_.executor.parallel_for == nullptr ? openmp_threads(requested)
+  const int requested = options_->threads;
+  const int concurrency = options_->executor.concurrency;
+  const int offered = options_->executor.parallel_for == nullptr ? openmp_threads(requested)
                       : requested == 0                          ? concurrency
                                                                 : std::min(requested, concurrency);
   return static_cast<size_t>(std::min<double>(offered, work / kWorkPerThread));
 }
 
 void Team::run(size_t count, gausskl_task task, void* argument) const {
-  if (options_.executor.parallel_for != nullptr) {
-    options_.executor.parallel_for(options_.executor.context, count, task, argument);
+  if (options_->executor.parallel_for != nullptr) {
+    options_->executor.parallel_for(options_->executor.context, count, task, argument);
     return;
   }
 #ifdef _OPENMP

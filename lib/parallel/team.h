@@ -17,7 +17,7 @@ class Team {
  public:
   // `work` is the call's cost in diagonal float terms. Small calls never ask OpenMP anything.
   Team(const gausskl_options& options, double work)
-      : options_(options),
+      : options_(&options),
         size_(work < 2 * kWorkPerThread || options.threads == 1 ? 1 : size_for(work)) {}
 
   static Team alone() {
@@ -62,7 +62,7 @@ class Team {
   [[nodiscard]] size_t size_for(double work) const;
   void run(size_t count, gausskl_task task, void* argument) const;
 
-  const gausskl_options& options_;
+  const gausskl_options* options_;
   size_t size_;
 };
 
