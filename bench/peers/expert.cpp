@@ -58,6 +58,26 @@ struct Highway {
   }
 };
 
+template <size_t kStreams>
+uint64_t read_streams(const void* const* arrays, size_t bytes_each) {
+  const hn::ScalableTag<uint64_t> d;
+  constexpr size_t kLine = 64 / sizeof(uint64_t);
+  // Prefetching helps only past the cache, and halves the speed within it.
+  const bool prefetches = bytes_each > size_t{4} << 20;
+  auto seen = hn::Zero(d);
+  for (size_t i = 0; i + kLine <= bytes_each / sizeof(uint64_t); i += kLine) {
+    auto lines = hn::Zero(d);
+    for (size_t stream = 0; stream < kStreams; ++stream) {
+      const uint64_t* line = static_cast<const uint64_t*>(arrays[stream]) + i;
+      if (prefetches) __builtin_prefetch(line + 16 * kLine);
+      for (size_t j = 0; j < kLine; j += hn::Lanes(d))
+        lines = hn::Or(lines, hn::LoadU(d, line + j));
+    }
+    seen = hn::Or(seen, lines);
+  }
+  return hn::ReduceSum(d, seen);
+}
+
 }  // namespace
 
 template <Isa, class T>
@@ -68,17 +88,8 @@ GAUSSKL_INSTANTIATE_PEER(expert_peer);
 
 template <Isa>
 uint64_t read_only(const void* const* arrays, size_t array_count, size_t bytes_each) {
-  const hn::ScalableTag<uint64_t> d;
-  constexpr size_t kLine = 64 / sizeof(uint64_t);
-  auto seen = hn::Zero(d);
-  for (size_t i = 0; i + kLine <= bytes_each / sizeof(uint64_t); i += kLine) {
-    for (size_t a = 0; a < array_count; ++a) {
-      const uint64_t* line = static_cast<const uint64_t*>(arrays[a]) + i;
-      __builtin_prefetch(line + 16 * kLine);
-      for (size_t j = 0; j < kLine; j += hn::Lanes(d)) seen = hn::Or(seen, hn::LoadU(d, line + j));
-    }
-  }
-  return hn::ReduceSum(d, seen);
+  return array_count == 2 ? read_streams<2>(arrays, bytes_each)
+                          : read_streams<4>(arrays, bytes_each);
 }
 template uint64_t read_only<Isa::PEER_ISA>(const void* const*, size_t, size_t);
 
