@@ -44,10 +44,11 @@ template <class T>
 HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, size_t length,
                              T* HWY_RESTRICT out) {
   constexpr size_t N = kLanes<T>;
-  if (from.is_fixed() && (from.is_constant() || from.type == kTypeOf<T>)) {
+  if (from.is_constant() || ((from.is_fixed() || group.count == 1) && from.type == kTypeOf<T>)) {
+    const std::byte* row = from.row(group.rows[0]);
+    const auto constant = static_cast<T>(from.constant);
     for (size_t j = 0; j < length; ++j) {
-      put(out + j * N, splat<Vec<T>>(from.is_constant() ? static_cast<T>(from.constant)
-                                                        : read<T>(from.data, j)));
+      put(out + j * N, splat<Vec<T>>(row == nullptr ? constant : read<T>(row, j)));
     }
     return;
   }

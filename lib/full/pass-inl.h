@@ -210,9 +210,8 @@ bool pass(const Pairs& pairs, Range rows, Out* out, size_t wanted) {
   const size_t dim = pairs.dim();
   const bool only_missing = wanted < rows.size();
   if (can_fuse<Out>(pairs) && rows.size() >= kLanes<T> && 4 * wanted > rows.size()) {
-    with_dim<kLargestFusedDim>(dim, [&](auto size) HWY_ATTR {
-      fused_pass<Tag<T>, size>(pairs, rows, out, only_missing);
-    });
+    with_dim<kLargestFusedDim>(
+        dim, [&](auto size) HWY_ATTR { fused_pass<Tag<T>, size>(pairs, rows, out, only_missing); });
     return true;
   }
   // A few large matrices would leave most lanes idle.

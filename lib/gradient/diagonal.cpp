@@ -25,8 +25,8 @@ struct Arrays {
 };
 
 // Runs over whole vectors. Where an element is doubted, its gradient for mean_p is NaN, and the
-// result is false.
-template <class T, class Form>
+// result is false. With kStandard, q is the standard normal, and is neither read nor written.
+template <class T, class Form, bool kStandard>
 HWY_NOINLINE bool gradient_loop(const Arrays<T> arrays, size_t count) {
   using V = Vec<T>;
   const Tag<T> d;
@@ -37,18 +37,19 @@ HWY_NOINLINE bool gradient_loop(const Arrays<T> arrays, size_t count) {
     };
     auto doubt = splat<Bits<V>>(0);
     const V p = input(kInSpreadP);
-    const V q = input(kInSpreadQ);
-    const V delta = input(kInMeanP) - input(kInMeanQ);
+    const V q = kStandard ? splat<V>(Form::kUnit) : input(kInSpreadQ);
+    const V delta = kStandard ? input(kInMeanP) : input(kInMeanP) - input(kInMeanQ);
     const V upstream = hn::LoadU(d, arrays.upstream + i);
-    const V half_pull = delta * Form::weight(q, doubt);
+    const V half_pull = delta * (kStandard ? splat<V>(0.5) : Form::weight(q, doubt));
     const V excess = Form::half_excess(p, q, doubt);
     const V mean = (half_pull + half_pull) * upstream;
     const V spread_p = excess * Form::slope(p) * upstream;
     const V spread_q = hn::NegMulSub(half_pull, delta, excess) * Form::slope(q) * upstream;
-    check_finite(mean + spread_p + spread_q, doubt);
+    check_finite(kStandard ? mean + spread_p : mean + spread_p + spread_q, doubt);
     any_doubt = hn::Or(any_doubt, doubt);
     hn::StoreU(nan_where_doubted(mean, doubt, Form::kDoubt), d, arrays.out[kInMeanP] + i);
     hn::StoreU(spread_p, d, arrays.out[kInSpreadP] + i);
+    if constexpr (kStandard) continue;
     hn::StoreU(hn::Neg(mean), d, arrays.out[kInMeanQ] + i);
     hn::StoreU(spread_q, d, arrays.out[kInSpreadQ] + i);
   }
@@ -75,8 +76,10 @@ class GradientTiles {
       : job_(job),
         inputs_{&job.pairs.p.mean, &job.pairs.p.spread, &job.pairs.q.mean, &job.pairs.q.spread},
         form_(job.pairs.common_form()),
-        loop_(with_paired_form<Vec<T>>(form_,
-                                       []<class Form>(Form) { return &gradient_loop<T, Form>; })) {}
+        loop_(with_paired_form<Vec<T>>(form_, [&]<class Form>(Form) {
+          return job.pairs.q.is_standard ? &gradient_loop<T, Form, true>
+                                         : &gradient_loop<T, Form, false>;
+        })) {}
 
   void run(Range rows, Report& report) {
     const size_t dim = job_.pairs.dim();

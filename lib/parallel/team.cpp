@@ -33,8 +33,8 @@ size_t Team::size_for(double work) const {
   const int requested = options_->threads;
   const int concurrency = options_->executor.concurrency;
   const int offered = options_->executor.parallel_for == nullptr ? openmp_threads(requested)
-                      : requested == 0                          ? concurrency
-                                                                : std::min(requested, concurrency);
+                      : requested == 0                           ? concurrency
+                                                                 : std::min(requested, concurrency);
   return static_cast<size_t>(std::min<double>(offered, work / kWorkPerThread));
 }
 

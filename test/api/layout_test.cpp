@@ -11,7 +11,7 @@ namespace {
 template <class T, class Check>
 void each_operands(Check check) {
   Random random(1);
-  std::vector<size_t> dims{48, 97, 128, 700, 2048, 2053};
+  std::vector<size_t> dims{48, 64, 80, 97, 128, 700, 2048, 2053};
   for (size_t dim = 1; dim <= 35; ++dim) dims.push_back(dim);
   for (const size_t dim : dims) {
     for (const int32_t form : kDiagonalForms) {
@@ -119,6 +119,24 @@ TEST_CASE_TEMPLATE("broadcast operands equal repeated ones", T, float, double) {
     CHECK(agree(batch(p.form, p.dim, constant(T{0.5}), p.spread),
                 diagonal(q.dim, q.mean, stddev(constant(T{0.5}))),
                 batch(p.form, p.dim, halves, p.spread), diagonal(q.dim, q.mean, stddev(halves))));
+  });
+}
+
+TEST_CASE_TEMPLATE("small calls equal their part of a large one", T, float, double) {
+  each_operands<T>([](const Gaussians<T>& p, const Gaussians<T>& q, bool /*symmetric*/) {
+    const auto one = q.view().slice(1, 2);
+    const std::vector<T> paired = values_of(p.view(), q.view());
+    const std::vector<T> to_one = values_of(p.view(), one);
+    const std::vector<T> to_standard = values_of(p.view(), standard_normal);
+    for (size_t count = 1; count <= std::min<size_t>(6, p.count()); ++count) {
+      const auto few = p.view().slice(0, count);
+      const auto front = [&](const std::vector<T>& all) {
+        return std::vector(all.data(), all.data() + count);
+      };
+      CHECK(same_bits(values_of(few, q.view().slice(0, count)), front(paired)));
+      CHECK(same_bits(values_of(few, one), front(to_one)));
+      CHECK(same_bits(values_of(few, standard_normal), front(to_standard)));
+    }
   });
 }
 

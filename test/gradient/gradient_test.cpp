@@ -214,6 +214,24 @@ TEST_CASE_TEMPLATE("weights scale gradients, and broadcast ones are the same sum
   }
 }
 
+TEST_CASE_TEMPLATE("gradients against the standard normal equal those against its arrays", T, float,
+                   double) {
+  Random random(6);
+  for (const int32_t form : kDiagonalForms) {
+    CAPTURE(form);
+    Moments moments = ordinary(random, 13, 100);
+    moments.log_variance[40] = -80;
+    const Gaussians<T> p = moments.as<T>(form);
+    const int32_t form_q = form == GAUSSKL_SOFTPLUS_STDDEV ? GAUSSKL_VARIANCE : form;
+    const Four<T> expected = gradients_of(p, Moments(13, 100).as<T>(form_q));
+    std::vector<T> mean(p.mean.size());
+    std::vector<T> spread(p.spread.size());
+    REQUIRE(kl_gradient(p.view(), standard_normal, {.p_mean = mean, .p_spread = spread}).ok());
+    CHECK(mean == expected[0]);
+    CHECK(spread == expected[1]);
+  }
+}
+
 TEST_CASE("only the outputs asked for are filled, in their inputs' shapes") {
   const std::vector<float> mean{1, 2, 3, 4, 5, 6};
   const std::vector<float> row{1, 2};
