@@ -3,12 +3,15 @@
 namespace gausskl::impl {
 namespace {
 
-// Negative indices read as huge ones.
+// Negative indices read as huge ones. Testing the top bit vectorises where a comparison would not.
 template <class Index>
 bool all_below(const void* indices, size_t count, size_t limit) {
-  Index largest = 0;
-  for (size_t i = 0; i < count; ++i) largest = std::max(largest, read<Index>(indices, i));
-  return count == 0 || largest < limit;
+  uint64_t seen = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t index = read<Index>(indices, i);
+    seen |= index | (limit - 1 - index);
+  }
+  return seen >> 63 == 0;
 }
 
 }  // namespace

@@ -43,14 +43,20 @@ class TermTiles {
     const auto packed = static_cast<ptrdiff_t>(length * bytes_of(storage));
     bool in_place = pairs.p.form == form_ && pairs.q.form == form_ && rows * length >= N;
     bool flat = true;
+    bool scattered = false;
     each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
       runs_.stride[stream] = input.stride;
       in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
       flat &= rows == 1 || input.stride == packed;
+      scattered |= input.indices != nullptr || (!input.is_fixed() && input.stride != packed);
     });
 
-    // lane_sums adds up to three vectors in sequence too, so such rows may go either way.
-    by_rows_ = length > (in_place && flat ? 3 * N : N) && !is_ragged<T>(length);
+    // Short rows run as one stream, unless copying them together would cost more than it saves.
+    if (is_ragged<T>(length)) {
+      by_rows_ = scattered && length > 2 * N;
+    } else {
+      by_rows_ = length > (scattered || (!flat && rows <= kMostRows) ? N : 3 * N);
+    }
     rows_per_tile_ = rows;
     if (rows * length > kTileSize<T>) {
       rows_per_tile_ = kTileSize<T> / length;
@@ -97,7 +103,8 @@ class TermTiles {
   HWY_INLINE void sum_terms(size_t rows, T* out) {
     const size_t length = columns_.size();
     if (length <= N) return sum_rows(terms_, rows, length, out);
-    if (by_rows_) return sum_rows(lane_sums_, rows, N, out);
+    // Up to three whole vectors, both ways add in the same order.
+    if (by_rows_ && !is_ragged<T>(length)) return sum_rows(lane_sums_, rows, N, out);
     for (size_t row = 0; row < rows; row += kMostRows) {
       const size_t count = std::min(kMostRows, rows - row);
       sequential_lane_sums<kRaggedVectors>(terms_ + row * length, count, length, lane_sums_);
@@ -200,19 +207,20 @@ class TermTiles {
   }
 
   HWY_NOINLINE void list_addresses(Range rows) {
-    for (size_t run = 0; run < rows.size(); ++run) {
-      gathered_.of_run[run][kWeightQ] = runs_.first[kWeightQ];
-      each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
-        const std::byte* at =
-            tile_of_[stream] == nullptr
-                ? input.row(rows.begin + run) + columns_.begin * element_bytes_
-                : runs_.first[stream] + static_cast<ptrdiff_t>(run) * runs_.stride[stream];
-        gathered_.of_run[run][stream] = at;
-        prefetch(at, 0);
-      });
-      if (mode_ == Mode::kStandard)
-        gathered_.of_run[run][kMeanQ] = gathered_.of_run[run][kSpreadQ] = nullptr;
-    }
+    for (size_t run = 0; run < rows.size(); ++run) gathered_.of_run[run] = runs_.first;
+    each_input([&](Stream stream, const Rows& given) GAUSSKL_INLINE {
+      // A copy, which the stores below cannot change.
+      Rows input{.data = runs_.first[stream], .stride = runs_.stride[stream]};
+      size_t row = 0;
+      if (tile_of_[stream] == nullptr) {
+        input = given;
+        input.data += columns_.begin * element_bytes_;
+        row = rows.begin;
+      }
+      for (size_t run = 0; run < rows.size(); ++run) {
+        prefetch(gathered_.of_run[run][stream] = input.row(row + run), 0);
+      }
+    });
   }
 
   // Gives each doubted term to the careful code.
