@@ -105,11 +105,7 @@ class TermTiles {
     if (length <= N) return sum_rows(terms_, rows, length, out);
     // Up to three whole vectors, both ways add in the same order.
     if (by_rows_ && !is_ragged<T>(length)) return sum_rows(lane_sums_, rows, N, out);
-    for (size_t row = 0; row < rows; row += kMostRows) {
-      const size_t count = std::min(kMostRows, rows - row);
-      sequential_lane_sums<kRaggedVectors>(terms_ + row * length, count, length, lane_sums_);
-      sum_rows(lane_sums_, count, N, out + row);
-    }
+    sum_medium_rows<kRaggedVectors>(terms_, rows, length, out);
   }
 
   // The rows that the next tile should take: a last tile shorter than a vector starts early.

@@ -111,19 +111,23 @@ HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* o
 
 // Rows of two to kMostVectors vectors, the last of which may be partly filled.
 template <size_t kMostVectors, class T>
-HWY_INLINE void sequential_lane_sums(const T* tile, size_t rows, size_t length, T* out) {
+HWY_NOINLINE void sum_medium_rows(const T* tile, size_t rows, size_t length, T* out) {
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
   constexpr size_t kWhole = (kMostVectors - 1) * N;
   if constexpr (kMostVectors > 2) {
-    if (length <= kWhole) return sequential_lane_sums<kMostVectors - 1>(tile, rows, length, out);
+    if (length <= kWhole) return sum_medium_rows<kMostVectors - 1>(tile, rows, length, out);
   }
   const auto used = hn::FirstN(d, length - kWhole);
-  for (size_t row = 0; row < rows; ++row, tile += length) {
-    Vec<T> sum = hn::LoadU(d, tile);
-    for (size_t i = N; i < kWhole; i += N) sum += hn::LoadU(d, tile + i);
-    hn::Store(hn::MaskedAddOr(sum, used, sum, hn::LoadU(d, tile + kWhole)), d, out + row * N);
-  }
+  const auto in_sequence = [&](size_t row) GAUSSKL_INLINE {
+    const T* terms = tile + row * length;
+    Vec<T> sum = hn::LoadU(d, terms);
+    for (size_t i = N; i < kWhole; i += N) sum += hn::LoadU(d, terms + i);
+    return sum + hn::IfThenElseZero(used, hn::LoadU(d, terms + kWhole));
+  };
+  size_t row = 0;
+  for (; row + N <= rows; row += N) hn::StoreU(fold_leaves<N>(row, in_sequence), d, out + row);
+  for (; row < rows; ++row) write(sum_lanes<T>(in_sequence(row)), out, row);
 }
 
 // How far past its last row sum_rows reads. Those values do not reach any result.
