@@ -136,7 +136,7 @@ HWY_NOINLINE T one_pair_of(const void* mean_p, const void* spread_p, const void*
         },
         doubt);
   } else {
-    sum = lane_sums<T>(dim, term, [](size_t, V) GAUSSKL_INLINE {});
+    sum = lane_sums<T>(dim, term, [](auto...) GAUSSKL_INLINE {});
   }
   const T value = sum_lanes<T>(sum);
   return HWY_LIKELY(hn::AllTrue(d, trusted<V>(doubt, Form::kDoubt))) ? value : kNaN<T>;

@@ -26,7 +26,11 @@ struct Runs {
   size_t count;
   size_t length;
   size_t last_length;
+  bool prefetches = false;
 };
+
+// Nearer or further is slower from main memory, and within the cache any prefetch is a loss.
+inline constexpr size_t kPrefetchBytes = 2304;
 
 // A bit for each lane in which a term is doubted, or their sum overflows.
 using Doubted = uint16_t;
@@ -75,7 +79,18 @@ HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_R
     for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = addresses[stream];
   };
   start_at(runs.first.data());
-  const auto keep = [&](size_t i, V term) GAUSSKL_INLINE { hn::StoreU(term, d, terms + i); };
+  const bool prefetches = runs.prefetches;
+  const auto keep = [&](size_t i, V first, auto... second) GAUSSKL_INLINE {
+    hn::StoreU(first, d, terms + i);
+    (hn::StoreU(second, d, terms + i + kLanes<T>), ...);
+    if (HWY_LIKELY(!prefetches)) return;
+    constexpr size_t kBytes = (1 + sizeof...(second)) * kLanes<T> * sizeof(S);
+    for (size_t stream = 0; stream < (kMode == Mode::kStandard ? kMeanQ : kWeightQ); ++stream) {
+      for (size_t line = 0; line < kBytes; line += kCacheLine) {
+        prefetch(at[stream], i * sizeof(S) + line + kPrefetchBytes);
+      }
+    }
+  };
   Doubted any = 0;
   for (size_t run = 1;; ++run, terms += runs.length, sums += kLanes<T>) {
     auto doubt = splat<Bits<V>>(0);

@@ -57,11 +57,13 @@ class TermTiles {
     } else {
       by_rows_ = length > (scattered || (!flat && rows <= kMostRows) ? N : 3 * N);
     }
+    const bool past_cache = pairs.count * pairs.dim() > kElementsInCache;
+    runs_.prefetches = past_cache && (flat || !scattered);
     rows_per_tile_ = rows;
     if (rows * length > kTileSize<T>) {
       rows_per_tile_ = kTileSize<T> / length;
       // Memory idles while a tile's short rows are summed, so tiles shrink when it is the limit.
-      if (pairs.count * length > kElementsInCache && !by_rows_) {
+      if (past_cache && !by_rows_) {
         rows_per_tile_ = std::min(rows_per_tile_, std::max(2 * N, kTileSize<T> / 8 / length));
       }
       if (rows_per_tile_ > N) rows_per_tile_ -= rows_per_tile_ % N;
@@ -238,7 +240,7 @@ class TermTiles {
       if (!by_rows_) continue;
       const auto term = [&](size_t i)
                             GAUSSKL_INLINE { return hn::LoadU(Tag<T>(), terms_ + start + i); };
-      hn::Store(lane_sums<T>(length, term, [](size_t, Vec<T>) GAUSSKL_INLINE {}), Tag<T>(),
+      hn::Store(lane_sums<T>(length, term, [](auto...) GAUSSKL_INLINE {}), Tag<T>(),
                 lane_sums_ + run * N);
     }
     return valid;

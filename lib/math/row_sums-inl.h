@@ -33,7 +33,7 @@ HWY_INLINE auto fold_leaves(size_t first, Leaf leaf) {
 
 // Adds at(i) lane by lane over a row of at least one vector, whose last vector may overlap the one
 // before. Equal terms round the same way every time, so no lane adds over 16 in sequence.
-// Also calls keep(i, vector) on what it adds.
+// Also calls keep(i, vectors...) on the one or two that it adds in each step.
 template <class T, class At, class Keep>
 HWY_INLINE Vec<T> lane_sums(size_t length, At at, Keep keep) {
   const Tag<T> d;
@@ -47,9 +47,8 @@ HWY_INLINE Vec<T> lane_sums(size_t length, At at, Keep keep) {
     for (; i < end; i += 2 * N) {
       const Vec<T> first = at(i);
       const Vec<T> second = at(i + N);
-      keep(i, first);
-      keep(i + N, second);
       block += first + second;
+      keep(i, first, second);
     }
     sum += block;
   }
