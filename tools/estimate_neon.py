@@ -28,6 +28,17 @@ def tool(name: str, *arguments: str, text: str | None = None) -> str:
     return subprocess.check_output([name + SUFFIX, *arguments], input=text, text=True)
 
 
+def without_prefetch_tests(code: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """Replace the branches to prefetches, which inputs in cache never take."""
+    prefetches = [at for at, text in code if text.startswith("prfm")]
+
+    def leads_to_prefetch(text: str) -> bool:
+        jump = re.match(r"[ct]bnz\s.*0x(\w+)", text)
+        return jump is not None and any(0 <= at - int(jump[1], 16) <= 16 for at in prefetches)
+
+    return [(at, "nop" if leads_to_prefetch(text) else text) for at, text in code]
+
+
 def loops(path: Path, symbol: str) -> Iterator[list[str]]:
     """The loops without inner branches, in the functions that match."""
     listing = tool("llvm-objdump", "-d", "-C", "--no-show-raw-insn", str(path))
@@ -36,6 +47,7 @@ def loops(path: Path, symbol: str) -> Iterator[list[str]]:
         if not re.search(symbol, header):
             continue
         code = [(int(m[1], 16), m[2]) for x in lines if (m := re.match(r"\s*(\w+):\s+(.*)", x))]
+        code = without_prefetch_tests(code)
         for end, instruction in code:
             if jump := re.match(r"b\.\w+\s+0x(\w+)", instruction):
                 body = [text for at, text in code if int(jump[1], 16) <= at < end]
