@@ -28,17 +28,6 @@ def tool(name: str, *arguments: str, text: str | None = None) -> str:
     return subprocess.check_output([name + SUFFIX, *arguments], input=text, text=True)
 
 
-def without_prefetch_tests(code: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """Replace the branches to prefetches, which inputs in cache never take."""
-    prefetches = [at for at, text in code if text.startswith("prfm")]
-
-    def leads_to_prefetch(text: str) -> bool:
-        jump = re.match(r"[ct]bnz\s.*0x(\w+)", text)
-        return jump is not None and any(0 <= at - int(jump[1], 16) <= 16 for at in prefetches)
-
-    return [(at, "nop" if leads_to_prefetch(text) else text) for at, text in code]
-
-
 def loops(path: Path, symbol: str) -> Iterator[list[str]]:
     """The loops without inner branches, in the functions that match."""
     listing = tool("llvm-objdump", "-d", "-C", "--no-show-raw-insn", str(path))
@@ -47,7 +36,6 @@ def loops(path: Path, symbol: str) -> Iterator[list[str]]:
         if not re.search(symbol, header):
             continue
         code = [(int(m[1], 16), m[2]) for x in lines if (m := re.match(r"\s*(\w+):\s+(.*)", x))]
-        code = without_prefetch_tests(code)
         for end, instruction in code:
             if jump := re.match(r"b\.\w+\s+0x(\w+)", instruction):
                 body = [text for at, text in code if int(jump[1], 16) <= at < end]
@@ -74,8 +62,9 @@ def main() -> None:
     print("Cycles per float on", " and ".join(CPUS))
     for label, policy, mode, form, formula in CASES:
         print(label)
+        symbol = rf"term_loop<float, float, \S*{policy}.*Mode\){mode}, false>"
         # The last argument is the floats that one turn of the loop takes.
-        report("gausskl", loops(ours, rf"term_loop<float, float, \S*{policy}.*Mode\){mode}>"), 8)
+        report("gausskl", loops(ours, symbol), 8)
         peer = rf"sum_each_row<.*<float>, {form}, float>.*'lambda{formula}'"
         report("xsimd", loops(build / PEERS.format("fast", "xsimd"), peer), 4)
         report("Eigen", loops(build / PEERS.format("fast", "eigen_arrays"), peer), 8)

@@ -26,10 +26,9 @@ struct Runs {
   size_t count;
   size_t length;
   size_t last_length;
-  bool prefetches = false;
 };
 
-// Nearer or further is slower from main memory, and within the cache any prefetch is a loss.
+// Nearer or further is slower from main memory. Within the cache, even a test for it costs 5%.
 inline constexpr size_t kPrefetchBytes = 2304;
 
 // A bit for each lane in which a term is doubted, or their sum overflows.
@@ -68,7 +67,7 @@ HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
 
 // Reads streams stored as S, and writes the runs' terms, packed, and each run's lane_sums and
 // doubted lanes. Returns the lanes doubted in any run.
-template <class T, class S, class Form, Mode kMode>
+template <class T, class S, class Form, Mode kMode, bool kPrefetches>
 HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_RESTRICT sums,
                                Doubted* HWY_RESTRICT doubted) {
   using V = Vec<T>;
@@ -79,11 +78,10 @@ HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_R
     for (size_t stream = 0; stream < kStreamCount; ++stream) at[stream] = addresses[stream];
   };
   start_at(runs.first.data());
-  const bool prefetches = runs.prefetches;
   const auto keep = [&](size_t i, V first, auto... second) GAUSSKL_INLINE {
     hn::StoreU(first, d, terms + i);
     (hn::StoreU(second, d, terms + i + kLanes<T>), ...);
-    if (HWY_LIKELY(!prefetches)) return;
+    if constexpr (!kPrefetches) return;
     constexpr size_t kBytes = (1 + sizeof...(second)) * kLanes<T> * sizeof(S);
     for (size_t stream = 0; stream < (kMode == Mode::kStandard ? kMeanQ : kWeightQ); ++stream) {
       for (size_t line = 0; line < kBytes; line += kCacheLine) {
@@ -118,17 +116,17 @@ template <class T>
 using TermLoop = Doubted (*)(const Runs&, T*, T*, Doubted*);
 
 // Half-precision `storage` is available in the modes that hoist nothing.
-template <class T>
+template <class T, bool kPrefetches>
 HWY_INLINE TermLoop<T> choose_term_loop(int32_t form, Mode mode, int32_t storage) {
-  if (mode == Mode::kHoisted) return term_loop<T, T, Variance<Vec<T>>, Mode::kHoisted>;
+  if (mode == Mode::kHoisted) return term_loop<T, T, Variance<Vec<T>>, Mode::kHoisted, kPrefetches>;
   return with_paired_form<Vec<T>>(form, [&]<class Form>(Form) GAUSSKL_INLINE -> TermLoop<T> {
     if constexpr (Form::kUnit == 0) {
-      if (mode == Mode::kWeighted) return term_loop<T, T, Form, Mode::kWeighted>;
+      if (mode == Mode::kWeighted) return term_loop<T, T, Form, Mode::kWeighted, kPrefetches>;
     }
     const auto stored_as = [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE -> TermLoop<T> {
-      if (mode == Mode::kStandard) return term_loop<T, S, Form, Mode::kStandard>;
-      return mode == Mode::kPlain ? term_loop<T, S, Form, Mode::kPlain>
-                                  : term_loop<T, S, Form, Mode::kSymmetric>;
+      if (mode == Mode::kStandard) return term_loop<T, S, Form, Mode::kStandard, kPrefetches>;
+      return mode == Mode::kPlain ? term_loop<T, S, Form, Mode::kPlain, kPrefetches>
+                                  : term_loop<T, S, Form, Mode::kSymmetric, kPrefetches>;
     };
     if constexpr (std::is_same_v<T, double>) {
       return stored_as(std::type_identity<double>());

@@ -58,7 +58,6 @@ class TermTiles {
       by_rows_ = length > (scattered || (!flat && rows <= kMostRows) ? N : 3 * N);
     }
     const bool past_cache = pairs.count * pairs.dim() > kElementsInCache;
-    runs_.prefetches = past_cache && (flat || !scattered);
     rows_per_tile_ = rows;
     if (rows * length > kTileSize<T>) {
       rows_per_tile_ = kTileSize<T> / length;
@@ -70,7 +69,8 @@ class TermTiles {
     }
     if (by_rows_) rows_per_tile_ = std::min(rows_per_tile_, kMostRows);
     if (HWY_UNLIKELY(!in_place || !flat)) storage = plan_staging(rows, in_place);
-    loop_ = choose_term_loop<T>(form_, mode_, storage);
+    loop_ = past_cache && (flat || !scattered) ? choose_term_loop<T, true>(form_, mode_, storage)
+                                               : choose_term_loop<T, false>(form_, mode_, storage);
     element_bytes_ = bytes_of(storage);
     runs_.length = by_rows_ ? length : kFlatRun;
     for (size_t stream = 0; stream < kStreamCount && !by_rows_; ++stream) {

@@ -140,6 +140,26 @@ TEST_CASE_TEMPLATE("small calls equal their part of a large one", T, float, doub
   });
 }
 
+TEST_CASE("calls larger than the cache equal small ones") {
+  Random random(3);
+  const auto repeated = [](const std::vector<float>& values) {
+    std::vector<float> result;
+    for (int i = 0; i < 64; ++i) result.insert(result.end(), values.begin(), values.end());
+    return result;
+  };
+  for (const size_t dim : {3, 39, 128, 3000}) {
+    CAPTURE(dim);
+    const auto p = ordinary<float>(random, GAUSSKL_STDDEV, dim, 20'000 / dim);
+    const auto q = ordinary<float>(random, GAUSSKL_STDDEV, dim, 20'000 / dim);
+    const Gaussians<float> many_p{p.form, dim, repeated(p.mean), repeated(p.spread)};
+    const Gaussians<float> many_q{q.form, dim, repeated(q.mean), repeated(q.spread)};
+    CHECK(same_bits(values_of(many_p.view(), many_q.view()),
+                    repeated(values_of(p.view(), q.view()))));
+    CHECK(same_bits(values_of(many_p.view(), standard_normal),
+                    repeated(values_of(p.view(), standard_normal))));
+  }
+}
+
 TEST_CASE_TEMPLATE("kl_sum is the sum of kl", T, float, double) {
   each_operands<T>([](const Gaussians<T>& p, const Gaussians<T>& q, bool /*symmetric*/) {
     const std::vector<T> values = values_of(p.view(), q.view());
