@@ -6,8 +6,13 @@ endif
 
 eigen_dims = ','.join(get_option('eigen_dims'))
 assert(eigen_dims != '', 'eigen_dims needs at least one dim')
+peer_args = get_option('peer_args')
 subdir('peers')
 
+compiler = '@0@ @1@'.format(cpp.get_id(), cpp.version())
+if peer_args.length() > 0
+  compiler += ', peers with ' + ' '.join(peer_args)
+endif
 libraries = 'Highway @0@, xsimd @1@, Eigen @2@ (fixed dims @3@), Google Benchmark @4@'.format(
   highway_dep.version(),
   xsimd_dep.version(),
@@ -34,7 +39,7 @@ executable(
   dependencies: [benchmark_dep, openmp_dep, cpp.find_library('mvec', required: false)],
   link_with: peer_libs,
   cpp_args: [
-    '-DBENCH_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
+    '-DBENCH_COMPILER="@0@"'.format(compiler),
     '-DBENCH_LIBRARIES="@0@"'.format(libraries),
   ],
   override_options: ['optimization=2'],

@@ -29,7 +29,7 @@ foreach isa, flags : isa_flags
       include_directories: [public_includes, private_includes],
       dependencies: [highway_headers, xsimd_dep, eigen_dep],
       # Renaming these namespaces keeps each instruction set's templates apart.
-      cpp_args: flags + set[1] + ['-DPEER_ISA=' + isa, '-DEigen=Eigen_' + isa, '-Dxsimd=xsimd_' + isa],
+      cpp_args: flags + set[1] + peer_args + ['-DPEER_ISA=' + isa, '-DEigen=Eigen_' + isa, '-Dxsimd=xsimd_' + isa],
       override_options: ['warning_level=0'],
     )
   endforeach
