@@ -1,80 +1,73 @@
-// ONNX Runtime custom operators in the domain ai.gausskl. docs/embedding.md lists them.
-#define ORT_API_MANUAL_INIT
-#include <onnxruntime_cxx_api.h>
-
+// ONNX Runtime custom operators in the domain ai.gausskl. docs/onnxruntime.md lists them.
 #include <gausskl/gausskl.hpp>
 
 #include <array>
-#include <functional>
 #include <map>
-#include <numeric>
-#include <stdexcept>
-#include <string>
+#include <optional>
 #include <thread>
-#include <vector>
 
+#include "shapes.h"
+
+namespace gausskl::onnx {
 namespace {
 
-namespace gk = gausskl;
-using Shape = std::vector<int64_t>;
-
-// The first version with a parallel-for, so that every later runtime can load this library.
-constexpr uint32_t kApiVersion = 17;
-
-size_t size_of(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies());
-}
-
-std::string to_string(const Shape& shape) {
-  std::string text;
-  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
-}
-
 struct Tensor {
-  Tensor(const Ort::KernelContext& context, size_t index) {
-    const Ort::ConstValue value = context.GetInput(index);
-    const auto info = value.GetTensorTypeAndShapeInfo();
-    shape = info.GetShape();
-    const size_t count = info.GetElementCount();
-    if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) {
+  Tensor(const OrtKernelContext* context, size_t index) {
+    const auto* value = fetch<const OrtValue*>(GAUSSKL_ORT(KernelContext_GetInput), context, index);
+    const TensorInfo info(
+        fetch<OrtTensorTypeAndShapeInfo*>(GAUSSKL_ORT(GetTensorTypeAndShape), value));
+    shape = sizes_of(info.get());
+    const auto type =
+        fetch<ONNXTensorElementDataType>(GAUSSKL_ORT(GetTensorElementType), info.get());
+    if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) {
       array.type = GAUSSKL_FLOAT32;
-    } else if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16) {
+    } else if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16) {
       array.type = GAUSSKL_FLOAT16;
     } else {
       throw std::invalid_argument("input " + std::to_string(index) + " must be float or float16");
     }
-    array.data = value.GetTensorRawData();
+    array.data = fetch<void*>(GAUSSKL_ORT(GetTensorMutableData), const_cast<OrtValue*>(value));
     array.layout = GAUSSKL_PACKED;
-    array.count = count;
+    array.count = count_of(shape);
   }
 
-  Shape shape;
+  Sizes shape;
   gausskl_array array{};
 };
 
 // Invalid Gaussians give NaN, as stock operators would, and do not fail the run.
 void run_kl(OrtKernelContext* context, const gausskl_batch& p, const gausskl_batch& q,
-            const Shape& shape) {
+            const Sizes& shape) {
   // ONNX Runtime does not tell its pool's size. It runs any number of tasks on the threads it has.
   static const auto cores = static_cast<int32_t>(std::max(1U, std::thread::hardware_concurrency()));
   struct Pool {
     OrtKernelContext* context;
-    Ort::Status failure{nullptr};
+    Failure failure{};
   } pool{context};
   const auto parallel_for = [](void* raw, size_t count, gausskl_task task, void* argument) {
     Pool& host = *static_cast<Pool*>(raw);
-    OrtStatus* status =
-        Ort::GetApi().KernelContext_ParallelFor(host.context, task, count, 0, argument);
-    if (status != nullptr) host.failure = Ort::Status(status);
+    Failure failure(
+        GAUSSKL_ORT(KernelContext_ParallelFor)(host.context, task, count, size_t{0}, argument));
+    if (failure) host.failure = std::move(failure);
   };
   const gausskl_options options{sizeof options, 0, 0, {&pool, parallel_for, cores}};
-  const gausskl_output out{
-      Ort::KernelContext(context).GetOutput(0, shape).GetTensorMutableRawData(), GAUSSKL_FLOAT32,
-      GAUSSKL_PACKED, size_of(shape), 0};
-  const gk::Status status{gausskl_kl(&p, &q, &out, &options)};
-  if (!pool.failure.IsOK()) throw std::runtime_error(pool.failure.GetErrorMessage());
+  auto* result = fetch<OrtValue*>(GAUSSKL_ORT(KernelContext_GetOutput), context, size_t{0},
+                                  shape.data(), shape.size());
+  const gausskl_output out{fetch<void*>(GAUSSKL_ORT(GetTensorMutableData), result), GAUSSKL_FLOAT32,
+                           GAUSSKL_PACKED, count_of(shape), 0};
+  const Status status{gausskl_kl(&p, &q, &out, &options)};
+  require(pool.failure.release());
   if (!status.written()) throw std::invalid_argument(status.message());
+}
+
+std::optional<std::string> read_text(const OrtKernelInfo* info, const char* attribute) {
+  const auto read = GAUSSKL_ORT(KernelInfoGetAttribute_string);
+  size_t size = 0;
+  if (Failure(read(info, attribute, nullptr, &size))) return std::nullopt;
+  std::string text(size, '\0');
+  require(read(info, attribute, text.data(), &size));
+  text.pop_back();
+  return text;
 }
 
 int32_t read_form(const OrtKernelInfo* info, const char* attribute, bool full, int32_t fallback) {
@@ -89,14 +82,10 @@ int32_t read_form(const OrtKernelInfo* info, const char* attribute, bool full, i
         {"precision_matrix", GAUSSKL_PRECISION_MATRIX},
         {"cholesky", GAUSSKL_CHOLESKY},
         {"upper_cholesky", GAUSSKL_UPPER_CHOLESKY}}}};
-  size_t size = 0;
-  const bool given =
-      Ort::Status(Ort::GetApi().KernelInfoGetAttribute_string(info, attribute, nullptr, &size))
-          .IsOK();
+  const std::optional<std::string> given = read_text(info, attribute);
   if (!given && fallback != 0) return fallback;
   const auto& allowed = forms[full ? 1 : 0];
-  const auto found =
-      allowed.find(given ? Ort::ConstKernelInfo(info).GetAttribute<std::string>(attribute) : "");
+  const auto found = allowed.find(given.value_or(""));
   if (found != allowed.end()) return found->second;
   std::string message = std::string("the attribute '") + attribute + "' must be one of:";
   for (const auto& entry : allowed) message += " " + entry.first;
@@ -111,13 +100,18 @@ struct VaeKl {
   explicit VaeKl(const OrtKernelInfo* info)
       : form(read_form(info, "form", false, GAUSSKL_LOG_VARIANCE)) {}
 
+  static void infer(const OrtShapeInferContext* context) {
+    const Axes moments = declared_input(context, 0);
+    if (!moments.empty()) declare_output(context, {moments[0]});
+  }
+
   void compute(OrtKernelContext* context) const {
-    const Tensor moments(Ort::KernelContext(context), 0);
+    const Tensor moments(context, 0);
     if (moments.shape.size() < 2 || moments.shape[1] % 2 != 0) {
       throw std::invalid_argument("the input must be [B, 2C, ...], not " +
                                   to_string(moments.shape));
     }
-    const size_t dim = size_of({moments.shape.begin() + 1, moments.shape.end()}) / 2;
+    const size_t dim = count_of({moments.shape.begin() + 1, moments.shape.end()}) / 2;
     const size_t half_bytes = dim * (moments.array.type == GAUSSKL_FLOAT32 ? 4 : 2);
     gausskl_array mean = moments.array;
     mean.layout = GAUSSKL_ROWS;
@@ -125,7 +119,7 @@ struct VaeKl {
     mean.stride = static_cast<ptrdiff_t>(2 * half_bytes);
     gausskl_array spread = mean;
     if (mean.count > 0) spread.data = static_cast<const char*>(mean.data) + half_bytes;
-    run_kl(context, {sizeof(gausskl_batch), 0, form, dim, mean, spread}, gk::StandardNormal::raw(),
+    run_kl(context, {sizeof(gausskl_batch), 0, form, dim, mean, spread}, StandardNormal::raw(),
            {moments.shape[0]});
   }
 
@@ -142,15 +136,29 @@ struct PairedKl {
       : form_p(read_form(info, "form", kFull, 0)),
         form_q(read_form(info, "q_form", kFull, form_p)) {}
 
+  static void infer(const OrtShapeInferContext* context) {
+    const auto p = declared_batch(context, 0);
+    const auto q = declared_batch(context, 2);
+    if (p && q) declare_output(context, broadcast(*p, *q));
+  }
+
+  static std::optional<Axes> declared_batch(const OrtShapeInferContext* context,
+                                            size_t first_input) {
+    Axes mean = declared_input(context, first_input);
+    if (mean.empty()) return std::nullopt;
+    mean.pop_back();
+    return mean;
+  }
+
   struct Operand {
     gausskl_batch batch;
-    Shape shape;  // without the dim
+    Sizes shape;  // without the dim
   };
 
   static Operand read_operand(OrtKernelContext* context, size_t first_input, int32_t form) {
-    const Tensor mean(Ort::KernelContext(context), first_input);
-    const Tensor spread(Ort::KernelContext(context), first_input + 1);
-    Shape expected = mean.shape;
+    const Tensor mean(context, first_input);
+    const Tensor spread(context, first_input + 1);
+    Sizes expected = mean.shape;
     if (kFull && !expected.empty()) expected.push_back(expected.back());
     if (expected.empty() || spread.shape != expected) {
       throw std::invalid_argument("a mean of shape " + to_string(mean.shape) +
@@ -164,12 +172,12 @@ struct PairedKl {
   void compute(OrtKernelContext* context) const {
     const Operand p = read_operand(context, 0, form_p);
     const Operand q = read_operand(context, 2, form_q);
-    if (p.shape != q.shape && size_of(p.shape) != 1 && size_of(q.shape) != 1) {
+    if (p.shape != q.shape && count_of(p.shape) != 1 && count_of(q.shape) != 1) {
       throw std::invalid_argument("batches of shapes " + to_string(p.shape) + " and " +
                                   to_string(q.shape) +
                                   " do not match, and neither is a single Gaussian");
     }
-    Shape shape = size_of(p.shape) == 1 ? q.shape : p.shape;
+    Sizes shape = count_of(p.shape) == 1 ? q.shape : p.shape;
     shape.insert(shape.begin(), std::max(p.shape.size(), q.shape.size()) - shape.size(), 1);
     run_kl(context, p.batch, q.batch, shape);
   }
@@ -184,57 +192,66 @@ OrtStatus* status_of(const char* name, Body body) noexcept {
     body();
     return nullptr;
   } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_INVALID_ARGUMENT,
-                                      (std::string(name) + ": " + error.what()).c_str());
+    return GAUSSKL_ORT(CreateStatus)(ORT_INVALID_ARGUMENT,
+                                     (std::string(name) + ": " + error.what()).c_str());
   }
 }
 
-template <class Logic>
-struct Kernel : Logic {
-  using Logic::Logic;
-  OrtStatus* ComputeV2(OrtKernelContext* context) {
-    return status_of(Logic::kName, [&] { this->compute(context); });
-  }
-};
+template <auto kValue>
+constexpr auto kAlways = [](auto... /*arguments*/) { return kValue; };
 
-template <class Logic>
-struct Operator : Ort::CustomOpBase<Operator<Logic>, Kernel<Logic>, true> {
-  Operator() { this->version = kApiVersion; }
+template <class Kernel>
+OrtCustomOp make_operator() {
+  OrtCustomOp op{};
+  op.version = Runtime::kVersion;
+  op.GetName = [](const OrtCustomOp*) { return Kernel::kName; };
+  op.GetExecutionProviderType = [](const OrtCustomOp*) { return "CPUExecutionProvider"; };
+  op.GetInputTypeCount = kAlways<Kernel::kInputs>;
+  op.GetInputType = kAlways<ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED>;
+  op.GetInputCharacteristic = kAlways<INPUT_OUTPUT_REQUIRED>;
+  op.GetInputMemoryType = kAlways<OrtMemTypeDefault>;
+  op.GetOutputTypeCount = kAlways<size_t{1}>;
+  op.GetOutputType = kAlways<ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT>;
+  op.GetOutputCharacteristic = kAlways<INPUT_OUTPUT_REQUIRED>;
+  op.GetVariadicInputMinArity = op.GetVariadicOutputMinArity = kAlways<1>;
+  op.GetVariadicInputHomogeneity = op.GetVariadicOutputHomogeneity = kAlways<1>;
+  op.GetStartVersion = kAlways<1>;
+  op.GetEndVersion = kAlways<INT32_MAX>;
+  op.InferOutputShapeFn = [](const OrtCustomOp*, OrtShapeInferContext* context) {
+    return status_of(Kernel::kName, [&] { Kernel::infer(context); });
+  };
+  op.CreateKernelV2 = [](const OrtCustomOp*, const OrtApi*, const OrtKernelInfo* info,
+                         void** kernel) {
+    return status_of(Kernel::kName, [&] { *kernel = new Kernel(info); });
+  };
+  op.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
+    return status_of(Kernel::kName, [&] { static_cast<Kernel*>(kernel)->compute(context); });
+  };
+  op.KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+  return op;
+}
 
-  const char* GetName() const { return Logic::kName; }
-  size_t GetInputTypeCount() const { return Logic::kInputs; }
-  ONNXTensorElementDataType GetInputType(size_t /*index*/) const {
-    return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  }
-  size_t GetOutputTypeCount() const { return 1; }
-  ONNXTensorElementDataType GetOutputType(size_t /*index*/) const {
-    return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
-  }
-  OrtStatus* CreateKernelV2(const OrtApi& /*api*/, const OrtKernelInfo* info, void** kernel) const {
-    return status_of(Logic::kName, [&] { *kernel = new Kernel<Logic>(info); });
-  }
-};
+// Sessions borrow the domain, so it lives as long as the library.
+OrtCustomOpDomain* domain() {
+  using Domain = std::unique_ptr<OrtCustomOpDomain, Release>;
+  static const std::array operators{make_operator<VaeKl>(), make_operator<PairedKl<false>>(),
+                                    make_operator<PairedKl<true>>()};
+  static const Domain filled = [] {
+    Domain made(fetch<OrtCustomOpDomain*>(GAUSSKL_ORT(CreateCustomOpDomain), "ai.gausskl"));
+    for (const OrtCustomOp& op : operators)
+      require(GAUSSKL_ORT(CustomOpDomain_Add)(made.get(), &op));
+    return made;
+  }();
+  return filled.get();
+}
 
 }  // namespace
+}  // namespace gausskl::onnx
 
 extern "C" GAUSSKL_API OrtStatus* RegisterCustomOps(OrtSessionOptions* options,
                                                     const OrtApiBase* base) {
-  const OrtApi* api = base->GetApi(kApiVersion);
-  if (api == nullptr)
+  using namespace gausskl::onnx;
+  if (!Runtime::connect(*base))
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "gausskl needs ONNX Runtime 1.17 or later");
-  Ort::InitApi(api);
-  return status_of("gausskl", [&] {
-    static const Operator<VaeKl> vae;
-    static const Operator<PairedKl<false>> diagonal;
-    static const Operator<PairedKl<true>> full;
-    // Sessions borrow the domain, so it lives as long as the library.
-    static Ort::CustomOpDomain domain = [] {
-      Ort::CustomOpDomain made("ai.gausskl");
-      made.Add(&vae);
-      made.Add(&diagonal);
-      made.Add(&full);
-      return made;
-    }();
-    Ort::UnownedSessionOptions(options).Add(domain);
-  });
+  return status_of("gausskl", [&] { require(GAUSSKL_ORT(AddCustomOpDomain)(options, domain())); });
 }

@@ -4,7 +4,7 @@ onnxruntime_args = []
 foreach folder : ['include', 'include/onnxruntime', 'include/onnxruntime/core/session']
   onnxruntime_args += '-isystem' + prefix / folder
 endforeach
-if cpp.has_header('onnxruntime_cxx_api.h', args: onnxruntime_args, required: extras['onnxruntime'])
+if cpp.has_header('onnxruntime_c_api.h', args: onnxruntime_args, required: extras['onnxruntime'])
   shared_module(
     'gausskl_onnxruntime',
     'custom_ops.cpp',

@@ -1,6 +1,7 @@
 """Small ONNX graphs that compute KL with gausskl's operators and with stock ones."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnxruntime
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 Node = NodeProto
+Shape = Sequence[int | str | None] | None
 
 
 def custom(op: str, inputs: Sequence[str], **attributes: Any) -> list[Node]:
@@ -78,12 +80,19 @@ def stock_full(dim: int) -> list[Node]:
 
 
 def session(
-    nodes: Sequence[Node], inputs: dict[str, Any], library: str, threads: int = 1
+    nodes: Sequence[Node],
+    inputs: dict[str, Any],
+    library: str,
+    threads: int = 1,
+    shapes: Sequence[Shape] = (),
 ) -> onnxruntime.InferenceSession:
-    """A session for a graph that takes arrays typed like `inputs` and gives `kl`."""
+    """A session for a graph that takes arrays typed like `inputs` and gives `kl`.
+
+    `shapes` are what the model declares for the inputs, in their order.
+    """
     declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
-        for name, array in inputs.items()
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
+        for (name, array), shape in zip_longest(inputs.items(), shapes)
     ]
     result = helper.make_tensor_value_info("kl", TensorProto.FLOAT, None)
     model = helper.make_model(
