@@ -30,37 +30,15 @@ else
 endif
 
 private_includes = include_directories('.')
-export_list = meson.current_source_dir() / 'gausskl.map'
+sources = []
+foreach folder : ['api', 'bank', 'core', 'diagonal', 'full', 'gradient', 'parallel']
+  subdir(folder)
+endforeach
+
+subdir('link')
 gausskl_lib = library(
   'gausskl',
-  files(
-    'api/arguments.cpp',
-    'api/gradient.cpp',
-    'api/messages.cpp',
-    'api/paired.cpp',
-    'api/scoring.cpp',
-    'bank/features.cpp',
-    'bank/frame.cpp',
-    'bank/scores.cpp',
-    'bank/search.cpp',
-    'core/batch.cpp',
-    'core/isa.cpp',
-    'diagonal/careful.cpp',
-    'diagonal/kernels.cpp',
-    'full/careful.cpp',
-    'full/equilibrate.cpp',
-    'full/kernels.cpp',
-    'full/pass_double.cpp',
-    'full/pass_float.cpp',
-    'gradient/careful.cpp',
-    'gradient/diagonal.cpp',
-    'gradient/full.cpp',
-    'parallel/bank.cpp',
-    'parallel/gradient.cpp',
-    'parallel/paired.cpp',
-    'parallel/scoring.cpp',
-    'parallel/team.cpp',
-  ),
+  sources,
   include_directories: public_includes,
   dependencies: [highway_headers, openmp_dep],
   cpp_args: [
@@ -75,8 +53,8 @@ gausskl_lib = library(
     '-fno-sanitize=alignment',
     '-fno-exceptions',
     '-fno-rtti',
-  ] + tuning,
-  link_args: ['-Wl,--version-script=' + export_list],
+  ] + tuning + isolation_args,
+  link_args: library_link_args,
   link_depends: export_list,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),

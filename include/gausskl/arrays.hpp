@@ -9,6 +9,7 @@
 #include <iterator>
 #include <ranges>
 #include <type_traits>
+#include <utility>
 
 namespace gausskl {
 
@@ -39,6 +40,11 @@ inline constexpr std::int32_t type_of<float16> = GAUSSKL_FLOAT16;
 template <>
 inline constexpr std::int32_t type_of<bfloat16> = GAUSSKL_BFLOAT16;
 
+constexpr std::size_t bytes_of(std::int32_t type) noexcept {
+  if (type == GAUSSKL_FLOAT16 || type == GAUSSKL_BFLOAT16) return 2;
+  return type == GAUSSKL_FLOAT64 || type == GAUSSKL_INT64 || type == GAUSSKL_UINT64 ? 8 : 4;
+}
+
 template <class T>
 concept Number = type_of<T> != 0 && !std::is_integral_v<T>;
 
@@ -51,10 +57,17 @@ using Pointee = std::remove_pointer_t<decltype(std::data(std::declval<C&>()))>;
 template <class C>
 using Element = std::remove_cv_t<Pointee<C>>;
 
-// Eigen offers data() and size() on strided blocks and maps too, which are not contiguous.
+// Eigen's matrices, maps and blocks, whose data() and size() say nothing of their order or gaps.
 template <class C>
-concept Unstrided =
-    !requires { C::InnerStrideAtCompileTime; } ||
+concept Matrix = requires(C& matrix) {
+  std::data(matrix);
+  matrix.rowStride();
+  matrix.colStride();
+};
+
+template <class C>
+concept Gapless =
+    !Matrix<C> ||
     (int{C::InnerStrideAtCompileTime} == 1 &&
      (int{C::IsVectorAtCompileTime} != 0 || std::same_as<C, typename C::PlainObject>));
 
@@ -62,7 +75,10 @@ template <class C>
 concept Contiguous = requires(C& container) {
   std::data(container);
   std::size(container);
-} && Unstrided<std::remove_cvref_t<C>>;
+} && Gapless<std::remove_cvref_t<C>>;
+
+template <class C>
+concept ColumnMajorTensor = int{C::NumIndices} > 1 && int{C::Layout} == 0;
 
 // Temporaries that own nothing: spans, and Eigen's maps and blocks.
 template <class C>
@@ -70,9 +86,12 @@ concept Borrowed =
     std::ranges::borrowed_range<C> ||
     (requires { typename C::PlainObject; } && !std::derived_from<C, typename C::PlainObject>);
 
-/// A contiguous container whose elements outlive the expression that names it.
+/// Whether its elements outlive the expression that names it.
 template <class C>
-concept Lasting = Contiguous<C> && (std::is_lvalue_reference_v<C> || Borrowed<std::remove_cv_t<C>>);
+concept Outlives = std::is_lvalue_reference_v<C> || Borrowed<std::remove_cv_t<C>>;
+
+template <class C>
+concept Lasting = Contiguous<C> && Outlives<C>;
 
 struct Elements {
   std::ptrdiff_t count;
@@ -81,13 +100,90 @@ struct Bytes {
   std::ptrdiff_t count;
 };
 
+inline constexpr std::ptrdiff_t kLinesFollowOn = PTRDIFF_MIN;
+
+// It saturates, so that the call reports the overflow.
+constexpr std::ptrdiff_t times(std::ptrdiff_t distance, std::size_t count) noexcept {
+  std::ptrdiff_t product = 0;
+  return __builtin_mul_overflow(distance, count, &product) ? PTRDIFF_MAX : product;
+}
+
+struct UntypedArray {
+  gausskl_array raw{};
+  gausskl_strides strides{};  // for GAUSSKL_STRIDED
+  std::size_t columns = 0;    // of a matrix type, until `fit` has checked them
+  bool column_major = false;
+
+  /// Completes the view for rows of `lines` × `length` elements. False if a matrix's shape is
+  /// wrong.
+  constexpr bool fit(std::size_t length, std::size_t lines = 1) noexcept {
+    if (raw.layout != GAUSSKL_STRIDED) return true;
+    const std::size_t width = std::exchange(columns, 0);
+    const bool fits = width == 0 || width == length * lines || regroup(width, length, lines);
+    if (strides.line == kLinesFollowOn) strides.line = times(strides.element, length);
+    return fits;
+  }
+
+  /// It may point into this object.
+  [[nodiscard]] constexpr gausskl_array input() const noexcept {
+    gausskl_array array = raw;
+    if (raw.layout == GAUSSKL_STRIDED) array.data = &strides;
+    return array;
+  }
+  [[nodiscard]] constexpr gausskl_output output() const noexcept {
+    return {const_cast<void*>(input().data), raw.type, raw.layout, raw.count, raw.stride};
+  }
+
+ private:
+  // For a matrix whose rows are not the Gaussians: a vector, whole matrices, or single numbers.
+  constexpr bool regroup(std::size_t width, std::size_t length, std::size_t lines) noexcept {
+    const std::size_t size = raw.count * width;
+    if (length == 0 || size % (length * lines) != 0) return false;
+    if (width == 1 || raw.count == 1) {
+      if (width == 1) strides.element = raw.stride;
+      raw.stride = times(strides.element, length * lines);
+    } else if (lines > 1 && width == length && (raw.count == lines || !column_major)) {
+      // In storage order, which is what makes a column-major L an upper factor.
+      strides.line = column_major ? std::exchange(strides.element, raw.stride) : raw.stride;
+      raw.stride = times(strides.line, lines);
+    } else if (length == 1) {
+      strides.group = width;
+      strides.group_stride = std::exchange(raw.stride, strides.element);
+    } else {
+      return false;
+    }
+    raw.count = size / (length * lines);
+    return true;
+  }
+};
+
 }  // namespace detail
 
 /// A view of an array of T, which is const unless the view may serve as an output.
 template <class T>
-struct Array {
-  gausskl_array raw;
+struct Array : detail::UntypedArray {};
+
+/// Distances in elements. They may be negative, or 0 in an input.
+struct Strides {
+  std::ptrdiff_t row;          ///< between Gaussians
+  std::ptrdiff_t element = 1;  ///< between neighbouring elements of one
+  /// Between the rows of its matrix; by default, dim × `element`.
+  std::ptrdiff_t line = detail::kLinesFollowOn;
+  /// Unless it is 0, Gaussians come in groups of this many, which start `group_stride` apart.
+  std::size_t group = 0;
+  std::ptrdiff_t group_stride = 0;
 };
+
+/// `count` rows in any order: Fortran's, a channel-first tensor's, or a struct of arrays.
+template <class T>
+constexpr Array<T> strided(T* first, std::size_t count, Strides strides) noexcept {
+  const auto in_bytes = [](std::ptrdiff_t distance) { return detail::times(distance, sizeof(T)); };
+  return {{{nullptr, detail::type_of<std::remove_cv_t<T>>, GAUSSKL_STRIDED, count,
+            in_bytes(strides.row), 0, 0, nullptr, 0},
+           {first, in_bytes(strides.element),
+            strides.line == detail::kLinesFollowOn ? strides.line : in_bytes(strides.line),
+            strides.group, in_bytes(strides.group_stride), 0}}};
+}
 
 /// The distance between the starts of successive rows.
 template <std::integral N>
@@ -104,17 +200,30 @@ namespace detail {
 template <class T>
 constexpr Array<T> array(T* data, std::int32_t layout, std::size_t count, std::ptrdiff_t stride = 0,
                          double constant = 0) noexcept {
-  return {{data, type_of<std::remove_cv_t<T>>, layout, count, stride, constant, 0, nullptr, 0}};
+  return {{{data, type_of<std::remove_cv_t<T>>, layout, count, stride, constant, 0, nullptr, 0}}};
 }
 
 template <class T>
 constexpr Array<T> view(Array<T> array) noexcept {
   return array;
 }
-template <Contiguous C>
+template <class C>
+  requires Contiguous<C> || Matrix<C>
 constexpr auto view(C&& container) noexcept {
-  return array(std::data(container), GAUSSKL_PACKED,
-               static_cast<std::size_t>(std::size(container)));
+  using Plain = std::remove_cvref_t<C>;
+  static_assert(!ColumnMajorTensor<Plain>,
+                "gausskl takes a column-major tensor only through gausskl::strided");
+  const auto size = static_cast<std::size_t>(std::size(container));
+  if constexpr (Matrix<C>) {
+    if (size != 0 && !(Contiguous<C> && (container.rows() == 1 || container.cols() == 1))) {
+      auto matrix = strided(std::data(container), static_cast<std::size_t>(container.rows()),
+                            {container.rowStride(), container.colStride()});
+      matrix.columns = static_cast<std::size_t>(container.cols());
+      matrix.column_major = int{Plain::IsRowMajor} == 0;
+      return matrix;
+    }
+  }
+  return array(std::data(container), GAUSSKL_PACKED, size);
 }
 
 template <class T>
@@ -123,19 +232,14 @@ template <class A>
 using Stored = decltype(stored_in(view(std::declval<A&>())));
 
 template <class A>
-concept Viewable = Lasting<A> || requires(A& array) { stored_in(array); };
+concept Viewable =
+    Lasting<A> || (Matrix<A> && Outlives<A>) || requires(A& array) { stored_in(array); };
 
 template <class A>
 concept Input = Viewable<A> && Number<Stored<A>>;
 
 template <class A, class T>
 concept Output = Viewable<A> && std::same_as<decltype(view(std::declval<A&>())), Array<T>>;
-
-template <class A>
-constexpr gausskl_output output(A& array) noexcept {
-  const gausskl_array raw = view(array).raw;
-  return {const_cast<void*>(raw.data), raw.type, raw.layout, raw.count, raw.stride};
-}
 
 }  // namespace detail
 
@@ -146,10 +250,7 @@ constexpr Array<T> rows(T* first, std::size_t count, detail::Bytes stride) noexc
 }
 template <class T>
 constexpr Array<T> rows(T* first, std::size_t count, detail::Elements stride) noexcept {
-  std::ptrdiff_t distance = 0;
-  // Saturates, so that the call reports the overflow.
-  if (__builtin_mul_overflow(stride.count, sizeof(T), &distance)) distance = PTRDIFF_MAX;
-  return rows(first, count, bytes(distance));
+  return rows(first, count, bytes(detail::times(stride.count, sizeof(T))));
 }
 
 /// One row that serves every Gaussian of the batch.

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <gausskl/arrays.hpp>
+#include <gausskl/forms.hpp>
 
 namespace gausskl {
-
-enum class Shape : std::uint8_t { diagonal, full };
 
 /// An array together with the form in which it describes the spread.
 template <class T, Shape kShape>
 struct Spread {
-  gausskl_array raw;
+  detail::UntypedArray array;
   std::int32_t form;
 };
 
@@ -20,8 +19,7 @@ template <std::int32_t kForm>
 struct Form {
   template <Input A>
   constexpr auto operator()(A&& array) const noexcept {
-    constexpr Shape shape = kForm >= GAUSSKL_COVARIANCE ? Shape::full : Shape::diagonal;
-    return Spread<Computed<Stored<A>>, shape>{view(array).raw, kForm};
+    return Spread<Computed<Stored<A>>, form_info(kForm).shape>{view(array), kForm};
   }
 };
 
@@ -47,56 +45,66 @@ class Batch {
   using value_type = T;
   static constexpr Shape shape = kShape;
 
-  constexpr explicit Batch(const gausskl_batch& raw) noexcept : raw_(raw) {}
+  constexpr Batch(std::int32_t form, std::size_t dim, const detail::UntypedArray& mean,
+                  const detail::UntypedArray& spread) noexcept
+      : form_(form), dim_(dim), mean_(mean), spread_(spread) {
+    if (!mean_.fit(dim) || !spread_.fit(dim, lines())) error_ = GAUSSKL_MATRIX_SHAPE;
+  }
 
-  [[nodiscard]] constexpr std::size_t dim() const noexcept { return raw_.dim; }
+  [[nodiscard]] constexpr std::size_t dim() const noexcept { return dim_; }
 
   [[nodiscard]] constexpr std::size_t count() const noexcept {
-    return broadcasts(raw_.mean) ? rows_in(raw_.spread, spread_length())
-                                 : rows_in(raw_.mean, dim());
+    return broadcasts(mean_.raw) ? rows_in(spread_.raw, spread_length())
+                                 : rows_in(mean_.raw, dim());
   }
 
   /// The Gaussians at `indices`, a container of 32-bit or 64-bit integers.
   template <detail::Lasting I>
     requires std::integral<detail::Element<I>> && (detail::type_of<detail::Element<I>> != 0)
   [[nodiscard]] constexpr Batch gather(I&& indices) const noexcept {
-    const bool nested = raw_.mean.index_type != 0 || raw_.spread.index_type != 0;
+    const bool nested = mean_.raw.index_type != 0 || spread_.raw.index_type != 0;
     return narrowed(nested ? GAUSSKL_NESTED_GATHER : GAUSSKL_OK,
-                    [&](gausskl_array& array, std::size_t /*length*/) {
-                      array.index_type = detail::type_of<detail::Element<I>>;
-                      array.indices = std::data(indices);
-                      array.index_count = static_cast<std::size_t>(std::size(indices));
+                    [&](detail::UntypedArray& array, std::size_t /*length*/) {
+                      array.raw.index_type = detail::type_of<detail::Element<I>>;
+                      array.raw.indices = std::data(indices);
+                      array.raw.index_count = static_cast<std::size_t>(std::size(indices));
                     });
   }
 
   /// The Gaussians from `begin` up to, but not including, `end`.
   [[nodiscard]] Batch slice(std::size_t begin, std::size_t end) const noexcept {
-    return narrowed(
-        begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
-        [=](gausskl_array& array, std::size_t length) { slice_rows(array, length, begin, end); });
+    return narrowed(begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
+                    [=](detail::UntypedArray& array, std::size_t length) {
+                      slice_rows(array, length, begin, end);
+                    });
   }
 
-  [[nodiscard]] constexpr const gausskl_batch& raw() const noexcept { return raw_; }
+  /// It may point into this object.
+  [[nodiscard]] constexpr gausskl_batch raw() const noexcept {
+    return {sizeof(gausskl_batch), 0, form_, dim_, mean_.input(), spread_.input()};
+  }
   [[nodiscard]] constexpr std::int32_t error() const noexcept { return error_; }
 
+  /// The rows of one Gaussian's spread.
+  [[nodiscard]] constexpr std::size_t lines() const noexcept {
+    return form_info(form_).shape == Shape::full ? dim_ : 1;
+  }
+
  private:
-  [[nodiscard]] constexpr std::size_t spread_length() const noexcept {
-    return raw_.form >= GAUSSKL_COVARIANCE ? dim() * dim() : dim();
+  [[nodiscard]] constexpr std::size_t spread_length() const noexcept { return lines() * dim_; }
+
+  static constexpr bool has_rows(const gausskl_array& array) noexcept {
+    return array.layout == GAUSSKL_ROWS || array.layout == GAUSSKL_STRIDED;
   }
 
   static constexpr bool broadcasts(const gausskl_array& array) noexcept {
-    return array.layout >= GAUSSKL_SHARED && array.index_type == 0;
+    return !has_rows(array) && array.layout != GAUSSKL_PACKED && array.index_type == 0;
   }
 
   static constexpr std::size_t rows_in(const gausskl_array& array, std::size_t length) noexcept {
     if (array.index_type != 0) return array.index_count;
     if (array.layout == GAUSSKL_PACKED) return length == 0 ? 0 : array.count / length;
-    return array.layout == GAUSSKL_ROWS ? array.count : 1;
-  }
-
-  static constexpr std::size_t bytes_of(std::int32_t type) noexcept {
-    if (type == GAUSSKL_FLOAT16 || type == GAUSSKL_BFLOAT16) return 2;
-    return type == GAUSSKL_FLOAT64 || type == GAUSSKL_INT64 || type == GAUSSKL_UINT64 ? 8 : 4;
+    return has_rows(array) ? array.count : 1;
   }
 
   static void advance(const void*& pointer, std::size_t distance) noexcept {
@@ -104,19 +112,24 @@ class Batch {
     pointer = static_cast<const char*>(pointer) + static_cast<std::ptrdiff_t>(distance);
   }
 
-  static void slice_rows(gausskl_array& array, std::size_t length, std::size_t begin,
+  static void slice_rows(detail::UntypedArray& view, std::size_t length, std::size_t begin,
                          std::size_t end) noexcept {
+    gausskl_array& array = view.raw;
     if (array.index_type != 0) {
-      advance(array.indices, begin * bytes_of(array.index_type));
+      advance(array.indices, begin * detail::bytes_of(array.index_type));
       array.index_count = end - begin;
     } else if (begin == end) {
       array.layout = GAUSSKL_ROWS;
       array.count = 0;
-    } else if (array.layout == GAUSSKL_ROWS) {
-      advance(array.data, begin * static_cast<std::size_t>(array.stride));
+    } else if (view.strides.group != 0) {
+      view.strides.first += begin;
+      array.count = end - begin;
+    } else if (has_rows(array)) {
+      advance(array.layout == GAUSSKL_ROWS ? array.data : view.strides.data,
+              begin * static_cast<std::size_t>(array.stride));
       array.count = end - begin;
     } else if (array.layout == GAUSSKL_PACKED) {
-      advance(array.data, begin * length * bytes_of(array.type));
+      advance(array.data, begin * length * detail::bytes_of(array.type));
       array.count = (end - begin) * length;
     }
   }
@@ -126,10 +139,10 @@ class Batch {
     const auto partial = [](const gausskl_array& array, std::size_t length) {
       return array.layout == GAUSSKL_PACKED && length != 0 && array.count % length != 0;
     };
-    if (partial(raw_.mean, dim()) || partial(raw_.spread, spread_length())) {
+    if (partial(mean_.raw, dim()) || partial(spread_.raw, spread_length())) {
       return GAUSSKL_PARTIAL_ROW;
     }
-    const bool agree = broadcasts(raw_.spread) || rows_in(raw_.spread, spread_length()) == count();
+    const bool agree = broadcasts(spread_.raw) || rows_in(spread_.raw, spread_length()) == count();
     return agree ? GAUSSKL_OK : GAUSSKL_COUNT_MISMATCH;
   }
 
@@ -139,29 +152,30 @@ class Batch {
     if (result.error_ == GAUSSKL_OK) result.error_ = size_error();
     if (result.error_ == GAUSSKL_OK) result.error_ = misuse;
     if (result.error_ != GAUSSKL_OK) return result;
-    if (!broadcasts(raw_.mean) || broadcasts(raw_.spread)) narrow(result.raw_.mean, dim());
-    if (!broadcasts(raw_.spread)) narrow(result.raw_.spread, spread_length());
+    if (!broadcasts(mean_.raw) || broadcasts(spread_.raw)) narrow(result.mean_, dim());
+    if (!broadcasts(spread_.raw)) narrow(result.spread_, spread_length());
     return result;
   }
 
-  gausskl_batch raw_;
+  std::int32_t form_;
   std::int32_t error_ = GAUSSKL_OK;
+  std::size_t dim_;
+  detail::UntypedArray mean_;
+  detail::UntypedArray spread_;
 };
 
 /// Gaussians with independent dimensions. Univariate is `dim` 1.
 template <class T, detail::Input M>
   requires std::same_as<detail::Computed<detail::Stored<M>>, T>
 constexpr auto diagonal(std::size_t dim, M&& mean, Spread<T, Shape::diagonal> spread) noexcept {
-  return Batch<T, Shape::diagonal>(
-      {sizeof(gausskl_batch), 0, spread.form, dim, detail::view(mean).raw, spread.raw});
+  return Batch<T, Shape::diagonal>(spread.form, dim, detail::view(mean), spread.array);
 }
 
 /// Gaussians whose spread is a row-major dim × dim matrix each.
 template <class T, detail::Input M>
   requires std::same_as<detail::Computed<detail::Stored<M>>, T>
 constexpr auto full(std::size_t dim, M&& mean, Spread<T, Shape::full> spread) noexcept {
-  return Batch<T, Shape::full>(
-      {sizeof(gausskl_batch), 0, spread.form, dim, detail::view(mean).raw, spread.raw});
+  return Batch<T, Shape::full>(spread.form, dim, detail::view(mean), spread.array);
 }
 
 /// N(0, I), of the other operand's dim and type.
@@ -169,6 +183,8 @@ struct StandardNormal {
   using value_type = void;
   static constexpr Shape shape = Shape::diagonal;
 
+  static constexpr std::size_t dim() noexcept { return 0; }
+  static constexpr std::size_t lines() noexcept { return 1; }
   static constexpr std::size_t count() noexcept { return 1; }
   static constexpr std::int32_t error() noexcept { return GAUSSKL_OK; }
   static constexpr const gausskl_batch& raw() noexcept { return kRaw; }

@@ -26,10 +26,11 @@ enum gausskl_type {
 };
 
 enum gausskl_layout {
-  GAUSSKL_PACKED = 1,  /* `count` elements, one row after another */
-  GAUSSKL_ROWS = 2,    /* `count` rows, `stride` bytes apart */
-  GAUSSKL_SHARED = 3,  /* one row of `count` elements for every Gaussian; input only */
-  GAUSSKL_CONSTANT = 4 /* `constant` for every element; input only */
+  GAUSSKL_PACKED = 1,   /* `count` elements, one row after another */
+  GAUSSKL_ROWS = 2,     /* `count` rows, `stride` bytes apart */
+  GAUSSKL_SHARED = 3,   /* one row of `count` elements for every Gaussian; input only */
+  GAUSSKL_CONSTANT = 4, /* `constant` for every element; input only */
+  GAUSSKL_STRIDED = 5   /* as GAUSSKL_ROWS, but `data` points to a gausskl_strides */
 };
 
 enum gausskl_form {
@@ -40,7 +41,7 @@ enum gausskl_form {
   GAUSSKL_PRECISION = 5,
   GAUSSKL_SOFTPLUS_STDDEV = 6,
   GAUSSKL_STANDARD_NORMAL = 7, /* takes the other operand's dim; its arrays are ignored */
-  GAUSSKL_COVARIANCE = 8,      /* this and the following are row-major dim x dim matrices */
+  GAUSSKL_COVARIANCE = 8,      /* a row-major dim x dim matrix, as are the next three */
   GAUSSKL_PRECISION_MATRIX = 9,
   GAUSSKL_CHOLESKY = 10,      /* lower L, with covariance L L' */
   GAUSSKL_UPPER_CHOLESKY = 11 /* upper U, with covariance U' U */
@@ -83,7 +84,9 @@ enum gausskl_code {
   GAUSSKL_NOT_DIAGONAL = 112,
   GAUSSKL_BAD_THREADS = 113,
   GAUSSKL_OUT_OF_MEMORY = 114,
-  GAUSSKL_NO_PARAMETERS = 115
+  GAUSSKL_NO_PARAMETERS = 115,
+  GAUSSKL_OVERLAP = 116,
+  GAUSSKL_MATRIX_SHAPE = 117
 };
 
 enum gausskl_operand {
@@ -98,20 +101,33 @@ typedef struct gausskl_status {
   size_t first_invalid; /* the position of the first, if there is one */
 } gausskl_status;
 
+/* Where the elements of a GAUSSKL_STRIDED array lie. Distances are in bytes. They may be negative,
+   or 0 in an input. */
+typedef struct gausskl_strides {
+  const void* data;  /* the first element of row 0; an output's must be writable */
+  ptrdiff_t element; /* between neighbouring elements of a row */
+  ptrdiff_t line;    /* where a row is a matrix: between the starts of the matrix's own rows */
+  /* A second batch axis, as in a channel-first tensor. Unless `group` is 0, row i starts at
+     (n / group) * group_stride + (n % group) * stride, with n = first + i. */
+  size_t group;
+  ptrdiff_t group_stride;
+  size_t first;
+} gausskl_strides;
+
 /* An input array. It needs no alignment. */
 typedef struct gausskl_array {
   const void* data;
   int32_t type;        /* a gausskl_type */
   int32_t layout;      /* a gausskl_layout */
   size_t count;        /* elements or rows, as the layout says */
-  ptrdiff_t stride;    /* for GAUSSKL_ROWS; may be negative */
+  ptrdiff_t stride;    /* for GAUSSKL_ROWS and GAUSSKL_STRIDED; may be negative */
   double constant;     /* for GAUSSKL_CONSTANT; rounded to the computed type */
   int32_t index_type;  /* 0, or the gausskl_type of `indices` */
   const void* indices; /* with an index_type, Gaussian i is row indices[i] */
   size_t index_count;
 } gausskl_array;
 
-/* An output array, GAUSSKL_PACKED or GAUSSKL_ROWS, of exactly the result's size and type. */
+/* An output array of exactly the result's size and type. */
 typedef struct gausskl_output {
   void* data;
   int32_t type;
@@ -151,11 +167,6 @@ typedef struct gausskl_options {
 GAUSSKL_API gausskl_status gausskl_kl(const gausskl_batch* p, const gausskl_batch* q,
                                       const gausskl_output* out, const gausskl_options* options);
 
-/* KL(p || q) + KL(q || p), one value per pair. */
-GAUSSKL_API gausskl_status gausskl_symmetric_kl(const gausskl_batch* p, const gausskl_batch* q,
-                                                const gausskl_output* out,
-                                                const gausskl_options* options);
-
 /* KL(p || q) of diagonal Gaussians, one value per pair and dimension. */
 GAUSSKL_API gausskl_status gausskl_kl_terms(const gausskl_batch* p, const gausskl_batch* q,
                                             const gausskl_output* out,
@@ -187,6 +198,27 @@ GAUSSKL_API gausskl_status gausskl_kl_terms_gradient(const gausskl_batch* p, con
                                                      const gausskl_array* upstream,
                                                      const gausskl_gradients* out,
                                                      const gausskl_options* options);
+
+/* The same five for KL(p || q) + KL(q || p). */
+GAUSSKL_API gausskl_status gausskl_symmetric_kl(const gausskl_batch* p, const gausskl_batch* q,
+                                                const gausskl_output* out,
+                                                const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_terms(const gausskl_batch* p,
+                                                      const gausskl_batch* q,
+                                                      const gausskl_output* out,
+                                                      const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_sum(const gausskl_batch* p, const gausskl_batch* q,
+                                                    double* sum, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_gradient(const gausskl_batch* p,
+                                                         const gausskl_batch* q,
+                                                         const gausskl_array* upstream,
+                                                         const gausskl_gradients* out,
+                                                         const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_terms_gradient(const gausskl_batch* p,
+                                                               const gausskl_batch* q,
+                                                               const gausskl_array* upstream,
+                                                               const gausskl_gradients* out,
+                                                               const gausskl_options* options);
 
 /* KL(p[i] || q[j]) for every i and j, as a row-major matrix with a row for each of p. */
 GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q,

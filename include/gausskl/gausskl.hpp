@@ -42,55 +42,51 @@ constexpr Status misuse_of(const B& batch, std::int32_t operand) noexcept {
   return {{batch.error(), operand, 0, 0}};
 }
 
+/// A view and the length of the rows that a call gives it.
+struct Fitted : UntypedArray {
+  constexpr Fitted(const UntypedArray& array, std::size_t length, std::size_t lines = 1) noexcept
+      : UntypedArray(array), fits(fit(length, lines)), raw_output(output()) {}
+  Fitted(const Fitted&) = delete;
+
+  bool fits;
+  gausskl_output raw_output;
+};
+
+inline constexpr Status kMatrixShape{{GAUSSKL_MATRIX_SHAPE, 0, 0, 0}};
+
+template <class P, class Q>
+constexpr std::size_t dim_of(const P& p, const Q& q) noexcept {
+  return p.dim() != 0 ? p.dim() : q.dim();
+}
+
 /// Calls a C entry point that takes the operands first and the options last.
 template <class P, class Q, class Entry, class... Arguments>
 Status call(Entry entry, const P& p, const Q& q, const Options& options,
             Arguments... arguments) noexcept {
   if (p.error() != GAUSSKL_OK) return misuse_of(p, GAUSSKL_P);
   if (q.error() != GAUSSKL_OK) return misuse_of(q, GAUSSKL_Q);
+  const gausskl_batch& raw_p = p.raw();
+  const gausskl_batch& raw_q = q.raw();
   const gausskl_options raw = raw_options(options);
-  return {entry(&p.raw(), &q.raw(), arguments..., &raw)};
+  return {entry(&raw_p, &raw_q, arguments..., &raw)};
+}
+
+/// The same for one whose only other argument is an output with rows of `length`.
+template <class P, class Q, class Entry, class Out>
+Status fill(Entry entry, const P& p, const Q& q, Out& out, std::size_t length,
+            const Options& options) noexcept {
+  const Fitted fitted(view(out), length);
+  return fitted.fits ? call(entry, p, q, options, &fitted.raw_output) : kMatrixShape;
 }
 
 }  // namespace detail
 
-/// KL(p‖q) in nats, one value per pair. A batch of one meets a batch of any count.
-template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status kl(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {
-  const gausskl_output raw = detail::output(out);
-  return detail::call(gausskl_kl, p, q, options, &raw);
-}
-
-/// KL(p‖q) + KL(q‖p), not halved, one value per pair.
-template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status symmetric_kl(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {
-  const gausskl_output raw = detail::output(out);
-  return detail::call(gausskl_symmetric_kl, p, q, options, &raw);
-}
-
-/// KL(p‖q), one value per pair and dimension.
-template <class P, detail::DiagonalPair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status kl_terms(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {
-  const gausskl_output raw = detail::output(out);
-  return detail::call(gausskl_kl_terms, p, q, options, &raw);
-}
-
-/// The sum of what kl gives, or NaN if the status is not ok. It is also the call for one pair.
-template <class P, detail::Pair<P> Q>
-Result<double> kl_sum(const P& p, const Q& q, const Options& options = {}) noexcept {
-  double sum = std::numeric_limits<double>::quiet_NaN();
-  const Status status = detail::call(gausskl_kl_sum, p, q, options, &sum);
-  return {sum, status};
-}
-
 /// An output that may be left out.
 template <class T>
-struct Optional {
+struct Optional : detail::UntypedArray {
   constexpr Optional() noexcept = default;
   template <detail::Output<T> Out>
-  constexpr Optional(Out&& out) noexcept : raw(detail::output(out)) {}
-
-  gausskl_output raw{};
+  constexpr Optional(Out&& out) noexcept : UntypedArray(detail::view(out)) {}
 };
 
 /// Where gradients go. Each has its input's shape, and is summed where that was broadcast.
@@ -105,60 +101,88 @@ struct Gradients {
 namespace detail {
 
 template <class P, class Q, class Entry, class W>
-Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream,
+Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, bool per_term,
                      const Gradients<Value<P, Q>>& out, const Options& options) noexcept {
   static_assert(std::same_as<Computed<Stored<const W>>, Value<P, Q>>,
                 "float and double do not mix");
-  const gausskl_array weights = view(upstream).raw;
-  const gausskl_gradients raw{
-      sizeof(gausskl_gradients), 0, out.p_mean.raw, out.p_spread.raw, out.q_mean.raw,
-      out.q_spread.raw};
-  return call(entry, p, q, options, &weights, &raw);
+  const std::size_t dim = dim_of(p, q);
+  UntypedArray weights = view(upstream);
+  const Fitted p_mean(out.p_mean, dim);
+  const Fitted p_spread(out.p_spread, dim, p.lines());
+  const Fitted q_mean(out.q_mean, dim);
+  const Fitted q_spread(out.q_spread, dim, q.lines());
+  if (!(weights.fit(per_term ? dim : 1) && p_mean.fits && p_spread.fits && q_mean.fits &&
+        q_spread.fits)) {
+    return kMatrixShape;
+  }
+  const gausskl_array raw_weights = weights.input();
+  const gausskl_gradients raw{sizeof raw,        0,
+                              p_mean.raw_output, p_spread.raw_output,
+                              q_mean.raw_output, q_spread.raw_output};
+  return call(entry, p, q, options, &raw_weights, &raw);
 }
 
 }  // namespace detail
 
-/// The gradient of Σ upstream[i]·KL(p[i]‖q[i]), with respect to the forms given.
-template <class P, detail::Pair<P> Q, detail::Input W>
-Status kl_gradient(const P& p, const Q& q, W&& upstream, const Gradients<detail::Value<P, Q>>& out,
-                   const Options& options = {}) noexcept {
-  return detail::differentiate(gausskl_kl_gradient, p, q, upstream, out, options);
-}
+// Defines every shape of result for the divergence `name`:
+//
+//   name                 One value per pair. A batch of one meets a batch of any count.
+//   name_terms           One value per pair and dimension, for diagonal Gaussians.
+//   name_sum             The sum of what `name` gives, or NaN if the status is not ok.
+//   name_gradient        The gradient of Σ upstream[i]·value[i], or of the sum with no `upstream`.
+//   name_terms_gradient  The same with a weight for each term.
+//   pairwise_name        Every p against every q, as a p.count() × q.count() matrix.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is part of a name.
+#define GAUSSKL_DEFINE_CALLS(name)                                                                \
+  template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>                  \
+  Status name(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {          \
+    return detail::fill(gausskl_##name, p, q, out, 1, options);                                   \
+  }                                                                                               \
+  template <class P, detail::DiagonalPair<P> Q, detail::Output<detail::Value<P, Q>> Out>          \
+  Status name##_terms(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {  \
+    return detail::fill(gausskl_##name##_terms, p, q, out, detail::dim_of(p, q), options);        \
+  }                                                                                               \
+  template <class P, detail::Pair<P> Q>                                                           \
+  Result<double> name##_sum(const P& p, const Q& q, const Options& options = {}) noexcept {       \
+    double sum = std::numeric_limits<double>::quiet_NaN();                                        \
+    const Status status = detail::call(gausskl_##name##_sum, p, q, options, &sum);                \
+    return {sum, status};                                                                         \
+  }                                                                                               \
+  template <class P, detail::Pair<P> Q, detail::Input W>                                          \
+  Status name##_gradient(const P& p, const Q& q, W&& upstream,                                    \
+                         const Gradients<detail::Value<P, Q>>& out,                               \
+                         const Options& options = {}) noexcept {                                  \
+    return detail::differentiate(gausskl_##name##_gradient, p, q, upstream, false, out, options); \
+  }                                                                                               \
+  template <class P, detail::Pair<P> Q>                                                           \
+  Status name##_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out,       \
+                         const Options& options = {}) noexcept {                                  \
+    return name##_gradient(p, q, constant(detail::Value<P, Q>{1}), out, options);                 \
+  }                                                                                               \
+  template <class P, detail::DiagonalPair<P> Q, detail::Input W>                                  \
+  Status name##_terms_gradient(const P& p, const Q& q, W&& upstream,                              \
+                               const Gradients<detail::Value<P, Q>>& out,                         \
+                               const Options& options = {}) noexcept {                            \
+    return detail::differentiate(gausskl_##name##_terms_gradient, p, q, upstream, true, out,      \
+                                 options);                                                        \
+  }                                                                                               \
+  template <class P, detail::DiagonalPair<P> Q>                                                   \
+  Status name##_terms_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out, \
+                               const Options& options = {}) noexcept {                            \
+    return name##_gradient(p, q, out, options);                                                   \
+  }                                                                                               \
+  template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>                  \
+  Status pairwise_##name(const P& p, const Q& q, Out&& matrix,                                    \
+                         const Options& options = {}) noexcept {                                  \
+    return detail::fill(gausskl_pairwise_##name, p, q, matrix, q.count(), options);               \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-/// The gradient of kl_sum.
-template <class P, detail::Pair<P> Q>
-Status kl_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out,
-                   const Options& options = {}) noexcept {
-  return kl_gradient(p, q, constant(detail::Value<P, Q>{1}), out, options);
-}
-
-/// As kl_gradient, with a weight for each of kl_terms' results.
-template <class P, detail::DiagonalPair<P> Q, detail::Input W>
-Status kl_terms_gradient(const P& p, const Q& q, W&& upstream,
-                         const Gradients<detail::Value<P, Q>>& out,
-                         const Options& options = {}) noexcept {
-  return detail::differentiate(gausskl_kl_terms_gradient, p, q, upstream, out, options);
-}
-
-template <class P, detail::DiagonalPair<P> Q>
-Status kl_terms_gradient(const P& p, const Q& q, const Gradients<detail::Value<P, Q>>& out,
-                         const Options& options = {}) noexcept {
-  return kl_gradient(p, q, out, options);
-}
-
-/// KL(p[i]‖q[j]) for every i and j, as a row-major p.count() × q.count() matrix.
-template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status pairwise_kl(const P& p, const Q& q, Out&& matrix, const Options& options = {}) noexcept {
-  const gausskl_output raw = detail::output(matrix);
-  return detail::call(gausskl_pairwise_kl, p, q, options, &raw);
-}
-
-template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>
-Status pairwise_symmetric_kl(const P& p, const Q& q, Out&& matrix,
-                             const Options& options = {}) noexcept {
-  const gausskl_output raw = detail::output(matrix);
-  return detail::call(gausskl_pairwise_symmetric_kl, p, q, options, &raw);
-}
+/// KL(p‖q) in nats: kl, kl_terms, kl_sum, kl_gradient, kl_terms_gradient and pairwise_kl.
+GAUSSKL_DEFINE_CALLS(kl)
+/// KL(p‖q) + KL(q‖p), not halved: symmetric_kl, symmetric_kl_terms, and so on.
+GAUSSKL_DEFINE_CALLS(symmetric_kl)
+#undef GAUSSKL_DEFINE_CALLS
 
 enum class Score : std::uint8_t {
   query_to_item = GAUSSKL_QUERY_TO_ITEM,  ///< KL(query‖item)
@@ -172,9 +196,11 @@ template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Values
           detail::Output<std::int64_t> Indices>
 Status nearest(const P& queries, const Q& items, Score score, std::size_t k, Values&& values,
                Indices&& indices, const Options& options = {}) noexcept {
-  const gausskl_output raw[]{detail::output(values), detail::output(indices)};
+  const detail::Fitted best(detail::view(values), k);
+  const detail::Fitted where(detail::view(indices), k);
+  if (!best.fits || !where.fits) return detail::kMatrixShape;
   return detail::call(gausskl_nearest, queries, items, options, static_cast<std::int32_t>(score), k,
-                      &raw[0], &raw[1]);
+                      &best.raw_output, &where.raw_output);
 }
 
 /// An immutable copy of some items, prepared for one score. Many threads may query it at once.
@@ -189,16 +215,19 @@ class Bank {
   /// A row-major queries.count() × count() matrix.
   template <class P, detail::OutputFor<P> Out>
   Status scores(const P& queries, Out&& matrix, const Options& options = {}) const noexcept {
-    const gausskl_output raw = detail::output(matrix);
-    return call(gausskl_bank_scores, queries, options, &raw);
+    const detail::Fitted out(detail::view(matrix), count());
+    return out.fits ? call(gausskl_bank_scores, queries, options, &out.raw_output)
+                    : detail::kMatrixShape;
   }
 
   /// As gausskl::nearest.
   template <class P, detail::OutputFor<P> Values, detail::Output<std::int64_t> Indices>
   Status nearest(const P& queries, std::size_t k, Values&& values, Indices&& indices,
                  const Options& options = {}) const noexcept {
-    const gausskl_output raw[]{detail::output(values), detail::output(indices)};
-    return call(gausskl_bank_nearest, queries, options, k, &raw[0], &raw[1]);
+    const detail::Fitted best(detail::view(values), k);
+    const detail::Fitted where(detail::view(indices), k);
+    if (!best.fits || !where.fits) return detail::kMatrixShape;
+    return call(gausskl_bank_nearest, queries, options, k, &best.raw_output, &where.raw_output);
   }
 
  private:
@@ -207,7 +236,8 @@ class Bank {
               Arguments... arguments) const noexcept {
     if (queries.error() != GAUSSKL_OK) return detail::misuse_of(queries, GAUSSKL_P);
     const gausskl_options raw = detail::raw_options(options);
-    return {entry(raw_.get(), &queries.raw(), arguments..., &raw)};
+    const gausskl_batch& raw_queries = queries.raw();
+    return {entry(raw_.get(), &raw_queries, arguments..., &raw)};
   }
 
   struct Free {
@@ -222,9 +252,9 @@ Result<Bank> make_bank(const Batch<T, kShape>& items, Score score,
                        const Options& options = {}) noexcept {
   if (items.error() != GAUSSKL_OK) return {Bank(), detail::misuse_of(items, GAUSSKL_Q)};
   const gausskl_options raw = detail::raw_options(options);
+  const gausskl_batch raw_items = items.raw();
   gausskl_bank* bank = nullptr;
-  const Status status{
-      gausskl_make_bank(&items.raw(), static_cast<std::int32_t>(score), &bank, &raw)};
+  const Status status{gausskl_make_bank(&raw_items, static_cast<std::int32_t>(score), &bank, &raw)};
   return {Bank(bank), status};
 }
 

@@ -14,14 +14,76 @@ bool all_below(const void* indices, size_t count, size_t limit) {
   return seen >> 63 == 0;
 }
 
+struct Axis {
+  size_t stride;
+  size_t count;
+};
+
+// Whether each axis steps over all that the finer ones span, so that no two elements meet.
+bool are_nested(std::array<Axis, 4> axes, size_t element_bytes) {
+  std::ranges::sort(axes, {}, &Axis::stride);
+  size_t span = element_bytes;
+  for (const Axis axis : axes) {
+    if (axis.count > 1 && axis.stride < span) return false;
+    span += axis.stride * (axis.count - 1);
+  }
+  return true;
+}
+
 }  // namespace
 
-bool unknown_fields_are_zero(const void* fields, size_t known, size_t size) {
+bool copy_other_version(const void* given, size_t size, void* out, size_t known) {
   constexpr size_t kLargestPlausibleStruct = 1024;
   if (size > kLargestPlausibleStruct) return false;
-  const auto* bytes = static_cast<const std::byte*>(fields);
-  return std::all_of(bytes + known, bytes + size, [](std::byte b) { return b == std::byte{0}; });
+  const auto* bytes = static_cast<const std::byte*>(given);
+  const size_t shared = std::min(size, known);
+  std::memset(out, 0, known);
+  std::memcpy(out, given, shared);
+  return std::all_of(bytes + shared, bytes + size, [](std::byte b) { return b == std::byte{0}; });
 }
+
+template <class Byte>
+int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out) {
+  if (out.data == nullptr) return GAUSSKL_NULL_POINTER;
+  const gausskl_strides& strides = *reinterpret_cast<const gausskl_strides*>(out.data);
+  const auto element_bytes = static_cast<ptrdiff_t>(bytes_of(out.type));
+  const size_t row_bytes = shape.size() * bytes_of(out.type);
+  out.strides = &strides;
+  out.data = static_cast<Byte*>(const_cast<void*>(strides.data));
+  if (!fits(rows, row_bytes) || strides.first > kMaxBytes) return GAUSSKL_TOO_LARGE;
+  if (rows * row_bytes == 0) return GAUSSKL_OK;
+  if (out.data == nullptr) return GAUSSKL_NULL_POINTER;
+
+  const size_t group = strides.group;
+  const size_t reach = group == 0 ? rows : strides.first + rows;
+  const std::array<Axis, 4> axes{
+      {{magnitude(strides.element), shape.length},
+       {magnitude(strides.line), shape.lines},
+       {magnitude(out.stride), group == 0 ? rows : std::min(group, reach)},
+       {magnitude(strides.group_stride), group == 0 ? 1 : (reach - 1) / group + 1}}};
+  for (const Axis axis : axes) {
+    if (!fits(axis.count - 1, axis.stride)) return GAUSSKL_TOO_LARGE;
+  }
+  if (!std::is_const_v<Byte> && !are_nested(axes, bytes_of(out.type))) return GAUSSKL_OUTPUT_SIZE;
+
+  // Strides that change nothing are dropped, so that the kernels see the simplest layout.
+  if (shape.lines > 1 && strides.line != detail::times(strides.element, shape.length)) {
+    out.line_length = static_cast<uint16_t>(shape.length);
+  }
+  out.scattered = out.line_length != 0 || (shape.length > 1 && strides.element != element_bytes);
+  if (group == 1) out.stride = strides.group_stride;
+  out.grouped = group != 0;
+  if (out.grouped && (out.evenly_spaced_until(0) >= rows ||
+                      strides.group_stride == detail::times(out.stride, group))) {
+    out.data = out.row(0);
+    out.grouped = false;
+  }
+  if (rows == 1) out.stride = static_cast<ptrdiff_t>(row_bytes);
+  return GAUSSKL_OK;
+}
+
+template int32_t resolve_strides(size_t, RowShape, Rows&);
+template int32_t resolve_strides(size_t, RowShape, Sink&);
 
 int32_t resolve_indices(const gausskl_array& array, size_t rows, size_t row_bytes, Rows& out) {
   if (array.index_type < GAUSSKL_INT64 || array.index_type > GAUSSKL_UINT32) {

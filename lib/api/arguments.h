@@ -29,24 +29,55 @@ inline bool extent_fits(size_t rows, size_t row_bytes, ptrdiff_t stride) {
   return fits(rows, row_bytes) && (rows == 0 || fits(rows - 1, magnitude(stride)));
 }
 
-// A struct from a later version is accepted if the fields that this one lacks are zero.
-bool unknown_fields_are_zero(const void* fields, size_t known, size_t size);
-
+// The least size of each struct that callers may give: what it was in the first release.
 template <class Struct>
-bool is_well_formed(const Struct& given) {
-  if (given.size < sizeof(Struct) || given.flags != 0) return false;
-  return given.size == sizeof(Struct) ||
-         unknown_fields_are_zero(&given, sizeof(Struct), given.size);
+inline constexpr size_t kFirstSize = 0;
+template <>
+inline constexpr size_t kFirstSize<gausskl_batch> = 152;
+template <>
+inline constexpr size_t kFirstSize<gausskl_options> = 40;
+template <>
+inline constexpr size_t kFirstSize<gausskl_gradients> = 136;
+
+// Copies a struct from another version of the header over `known` bytes. The fields that an earlier
+// one lacks become zero, and those that a later one adds must be.
+bool copy_other_version(const void* given, size_t size, void* out, size_t known);
+
+// The caller's struct as this version has it, which may be in `spare`. Null if it is malformed.
+template <class Struct>
+[[gnu::always_inline]] inline const Struct* as_current(const Struct& given, Struct& spare) {
+  static_assert(kFirstSize<Struct> != 0 && kFirstSize<Struct> <= sizeof(Struct));
+  if (given.size < kFirstSize<Struct> || given.flags != 0) return nullptr;
+  if (given.size == sizeof(Struct)) [[likely]]
+    return &given;
+  return copy_other_version(&given, given.size, &spare, sizeof spare) ? &spare : nullptr;
 }
+
+// A row is `lines` runs of `length` elements. Only a matrix has more than one.
+struct RowShape {
+  size_t length;
+  size_t lines = 1;
+
+  [[nodiscard]] size_t size() const { return length * lines; }
+};
+
+// Reads the gausskl_strides that out.data points to, and replaces that with the elements.
+template <class Byte>
+int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out);
 
 // Checks `array`'s indices against `rows` and attaches them to `out`.
 int32_t resolve_indices(const gausskl_array& array, size_t rows, size_t row_bytes, Rows& out);
 
 inline constexpr size_t kAnyCount = SIZE_MAX;
 
+inline bool is_broadcast(const gausskl_array& array) {
+  return array.layout == GAUSSKL_SHARED || array.layout == GAUSSKL_CONSTANT;
+}
+
 // `count` gets the number of rows, or kAnyCount for a broadcast array.
-[[gnu::always_inline]] inline int32_t resolve_rows(const gausskl_array& array, size_t length,
+[[gnu::always_inline]] inline int32_t resolve_rows(const gausskl_array& array, RowShape shape,
                                                    Rows& out, size_t& count) {
+  const size_t length = shape.size();
   if (array.type < GAUSSKL_FLOAT32 || array.type > GAUSSKL_BFLOAT16) return GAUSSKL_BAD_ENUM;
   const size_t row_bytes = length * bytes_of(array.type);
   out = {.data = static_cast<const std::byte*>(array.data), .type = array.type};
@@ -58,6 +89,10 @@ inline constexpr size_t kAnyCount = SIZE_MAX;
       if (!fits(rows, row_bytes)) return GAUSSKL_TOO_LARGE;
     }
     out.stride = static_cast<ptrdiff_t>(row_bytes);
+  } else if (array.layout == GAUSSKL_STRIDED) {
+    rows = array.count;
+    out.stride = array.stride;
+    if (const int32_t code = resolve_strides(rows, shape, out)) return code;
   } else if (array.layout == GAUSSKL_ROWS) {
     rows = array.count;
     if (!extent_fits(rows, row_bytes, array.stride)) return GAUSSKL_TOO_LARGE;
@@ -78,17 +113,21 @@ inline constexpr size_t kAnyCount = SIZE_MAX;
     count = array.index_count;
     return resolve_indices(array, rows, row_bytes, out);
   }
-  count = array.layout >= GAUSSKL_SHARED ? kAnyCount : rows;
+  count = is_broadcast(array) ? kAnyCount : rows;
   return array.indices == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
+}
+
+inline RowShape spread_shape(const Batch& batch) {
+  return {batch.dim, batch.is_full() ? batch.dim : 1};
 }
 
 // The standard normal is left with only `is_standard` set, for check_compatible to complete.
 [[gnu::always_inline]] inline int32_t resolve_batch(const gausskl_batch* given, Batch& out) {
   if (given == nullptr) return GAUSSKL_NULL_POINTER;
-  if (!is_well_formed(*given)) return GAUSSKL_BAD_STRUCT;
-  if (given->form < GAUSSKL_VARIANCE || given->form > GAUSSKL_UPPER_CHOLESKY) {
-    return GAUSSKL_BAD_ENUM;
-  }
+  gausskl_batch spare;
+  given = as_current(*given, spare);
+  if (given == nullptr) return GAUSSKL_BAD_STRUCT;
+  if (!is_form(given->form) && given->form != GAUSSKL_STANDARD_NORMAL) return GAUSSKL_BAD_ENUM;
   out.form = given->form;
   out.is_standard = given->form == GAUSSKL_STANDARD_NORMAL;
   if (out.is_standard) return GAUSSKL_OK;
@@ -98,13 +137,11 @@ inline constexpr size_t kAnyCount = SIZE_MAX;
 
   size_t means = 0;
   size_t spreads = 0;
-  if (const int32_t code = resolve_rows(given->mean, out.dim, out.mean, means)) return code;
-  if (const int32_t code = resolve_rows(given->spread, out.spread_length(), out.spread, spreads)) {
+  if (const int32_t code = resolve_rows(given->mean, {out.dim}, out.mean, means)) return code;
+  if (const int32_t code = resolve_rows(given->spread, spread_shape(out), out.spread, spreads)) {
     return code;
   }
-  if ((out.mean.type == GAUSSKL_FLOAT64) != (out.spread.type == GAUSSKL_FLOAT64)) {
-    return GAUSSKL_TYPE_MISMATCH;
-  }
+  out.in_double = out.mean.type == GAUSSKL_FLOAT64 || out.spread.type == GAUSSKL_FLOAT64;
   if (means != spreads && means != kAnyCount && spreads != kAnyCount) return GAUSSKL_COUNT_MISMATCH;
   out.count = std::min(means, spreads) == kAnyCount ? 1 : std::min(means, spreads);
   return GAUSSKL_OK;
@@ -115,7 +152,7 @@ inline Fault check_compatible(Batch& p, Batch& q) {
   if (p.is_standard) p = standard_normal_for(q);
   if (q.is_standard) q = standard_normal_for(p);
   if (p.dim != q.dim) return {GAUSSKL_DIM_MISMATCH};
-  if (p.computed_type() != q.computed_type()) return {GAUSSKL_TYPE_MISMATCH};
+  p.in_double = q.in_double = p.in_double || q.in_double;
   return {};
 }
 
@@ -138,16 +175,23 @@ inline Fault check_compatible(Batch& p, Batch& q) {
   return {};
 }
 
-inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t rows, size_t length,
-                              Sink& out) {
+inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t rows,
+                              RowShape shape, Sink& out) {
+  const size_t length = shape.size();
   if (given == nullptr) return GAUSSKL_NULL_POINTER;
   if (given->type != type) return GAUSSKL_TYPE_MISMATCH;
   if (!fits(length, bytes_of(type))) return GAUSSKL_TOO_LARGE;
   const size_t row_bytes = length * bytes_of(type);
-  out = {static_cast<std::byte*>(given->data), static_cast<ptrdiff_t>(row_bytes)};
+  out = {.data = static_cast<std::byte*>(given->data),
+         .stride = static_cast<ptrdiff_t>(row_bytes),
+         .type = type};
   if (!fits(rows, row_bytes)) return GAUSSKL_TOO_LARGE;
   if (given->layout == GAUSSKL_PACKED) {
     if (given->count != rows * length) return GAUSSKL_OUTPUT_SIZE;
+  } else if (given->layout == GAUSSKL_STRIDED) {
+    if (given->count != rows) return GAUSSKL_OUTPUT_SIZE;
+    out.stride = given->stride;
+    if (const int32_t code = resolve_strides(rows, shape, out)) return code;
   } else if (given->layout == GAUSSKL_ROWS) {
     if (given->count != rows) return GAUSSKL_OUTPUT_SIZE;
     if (rows > 1) out.stride = given->stride;
@@ -159,16 +203,16 @@ inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t 
   return out.data == nullptr && rows * length != 0 ? GAUSSKL_NULL_POINTER : GAUSSKL_OK;
 }
 
-// Replaces a null pointer with the defaults.
-inline int32_t resolve_options(const gausskl_options*& options) {
-  static constexpr gausskl_options kDefaults{};
-  if (options == nullptr) {
-    options = &kDefaults;
-    return GAUSSKL_OK;
-  }
-  if (!is_well_formed(*options)) return GAUSSKL_BAD_STRUCT;
-  const bool idle = options->executor.parallel_for != nullptr && options->executor.concurrency < 1;
-  return options->threads < 0 || idle ? GAUSSKL_BAD_THREADS : GAUSSKL_OK;
+// A null pointer gives the defaults.
+inline int32_t resolve_options(const gausskl_options* given, gausskl_options& out) {
+  out = {};
+  if (given == nullptr) return GAUSSKL_OK;
+  given = as_current(*given, out);
+  if (given == nullptr) return GAUSSKL_BAD_STRUCT;
+  out.threads = given->threads;
+  if (given->executor.parallel_for != nullptr) out.executor = given->executor;
+  const bool idle = out.executor.parallel_for != nullptr && out.executor.concurrency < 1;
+  return out.threads < 0 || idle ? GAUSSKL_BAD_THREADS : GAUSSKL_OK;
 }
 
 // Calls body(T{}) with the type in which a batch is computed.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/arguments.h"
+#include "api/overlap.h"
 #include "core/float_mode.h"
 #include "diagonal/kernels.h"
 #include "full/kernels.h"
@@ -32,14 +33,20 @@ template <class T, class Out>
   const size_t dim = p->dim;
   const int32_t form = p->form;
   const bool diagonal =
-      form >= GAUSSKL_VARIANCE && form <= GAUSSKL_PRECISION && dim - 1 < kTileSize<T>;
+      is_form(form) && compares_exactly(form_info(form)) && dim - 1 < kTileSize<T>;
   const bool full = form == GAUSSKL_COVARIANCE && dim - 1 < kLargestFusedDim;
   if (!diagonal && !full) return false;
   const size_t length = full ? dim * dim : dim;
   const auto holds = [=](const gausskl_batch& side, size_t rows) {
-    return is_plain<T>(side.mean, rows * dim) && is_plain<T>(side.spread, rows * length);
+    const auto is_apart = [=](const gausskl_array& array) {
+      return !overlap(footprint_of(out, count * sizeof(Out)),
+                      footprint_of(array.data, array.count * sizeof(T)));
+    };
+    return is_plain<T>(side.mean, rows * dim) && is_plain<T>(side.spread, rows * length) &&
+           is_apart(side.mean) && is_apart(side.spread);
   };
-  if (!holds(*p, count) || resolve_options(options) != GAUSSKL_OK) return false;
+  gausskl_options unused;
+  if (!holds(*p, count) || resolve_options(options, unused) != GAUSSKL_OK) return false;
   OnePair pair{p->mean.data, p->spread.data, nullptr, nullptr, dim, form};
   bool moves_q = false;
   if (q->form == form && q->dim == dim) {

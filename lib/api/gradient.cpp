@@ -2,6 +2,7 @@
 #include "parallel/gradient.h"
 
 #include "api/arguments.h"
+#include "api/overlap.h"
 #include "parallel/team.h"
 
 using namespace gausskl::impl;
@@ -14,51 +15,73 @@ int32_t resolve_upstream(const gausskl_array* given, GradientJob& job) {
   if (given == nullptr) return GAUSSKL_OK;
   size_t count = 0;
   if (const int32_t code =
-          resolve_rows(*given, job.per_term ? job.pairs.dim() : 1, job.upstream, count))
+          resolve_rows(*given, {job.per_term ? job.pairs.dim() : 1}, job.upstream, count))
     return code;
-  if ((given->type == GAUSSKL_FLOAT64) != (type == GAUSSKL_FLOAT64)) return GAUSSKL_TYPE_MISMATCH;
+  if (given->type == GAUSSKL_FLOAT64 && type != GAUSSKL_FLOAT64) return GAUSSKL_TYPE_MISMATCH;
   return count == kAnyCount || count == job.pairs.count ? GAUSSKL_OK : GAUSSKL_COUNT_MISMATCH;
 }
 
 int32_t resolve_target(const gausskl_output& out, const gausskl_array& input, const Batch& batch,
-                       size_t length, size_t pairs, Target& target, Reduction& reduction) {
+                       RowShape shape, size_t pairs, Target& target, Reduction& reduction) {
   if (out.layout == 0) return out.data == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
   if (batch.is_standard) return GAUSSKL_NO_PARAMETERS;
-  const bool broadcast = input.layout >= GAUSSKL_SHARED || batch.count != pairs;
+  const bool broadcast = is_broadcast(input) || batch.count != pairs;
   reduction = input.layout == GAUSSKL_CONSTANT ? Reduction::kOverEverything
               : broadcast                      ? Reduction::kOverPairs
                                                : Reduction::kNone;
-  target.length = length;
+  target.length = shape.size();
   return resolve_output(&out, batch.computed_type(), broadcast ? 1 : pairs,
-                        reduction == Reduction::kOverEverything ? 1 : length, target.rows);
+                        reduction == Reduction::kOverEverything ? RowShape{1} : shape, target.rows);
 }
 
-Report differentiate(const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream,
-                     bool per_term, const gausskl_gradients* out, const gausskl_options* options) {
+bool outputs_overlap(const GradientJob& job, const std::array<Reduction, kInputCount>& reductions) {
+  std::array<Footprint, kInputCount> written;
+  for (size_t i = 0; i < kInputCount; ++i) {
+    const Target& target = job.targets[i];
+    if (!target.wanted()) continue;
+    written[i] = footprint_of(target.rows, reductions[i] == Reduction::kNone ? job.pairs.count : 1,
+                              reductions[i] == Reduction::kOverEverything ? 1 : target.length);
+    const auto meets = [&](const auto& other) { return overlap(written[i], other); };
+    if (meets(job.pairs.p) || meets(job.pairs.q) ||
+        std::any_of(written.begin(), written.begin() + i, meets) ||
+        overlap(written[i], job.upstream, job.pairs.count, job.per_term ? job.pairs.dim() : 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* p,
+                     const gausskl_batch* q, const gausskl_array* upstream,
+                     const gausskl_gradients* out, const gausskl_options* given_options) {
   const DefaultFloatMode mode;
   GradientJob job;
   job.per_term = per_term;
+  job.pairs.divergence = divergence;
   if (const Fault fault = resolve_pairs(p, q, job.pairs)) return Report(fault);
   if (per_term && job.pairs.is_full()) return Report({GAUSSKL_NOT_DIAGONAL});
   if (out == nullptr) return Report({GAUSSKL_NULL_POINTER});
-  if (!is_well_formed(*out)) return Report({GAUSSKL_BAD_STRUCT});
+  gausskl_gradients spare;
+  out = as_current(*out, spare);
+  if (out == nullptr) return Report({GAUSSKL_BAD_STRUCT});
   if (const int32_t code = resolve_upstream(upstream, job)) return Report({code});
-  if (const int32_t code = resolve_options(options)) return Report({code});
+  gausskl_options options;
+  if (const int32_t code = resolve_options(given_options, options)) return Report({code});
 
   const std::array outputs{&out->p_mean, &out->p_spread, &out->q_mean, &out->q_spread};
   const std::array inputs{&p->mean, &p->spread, &q->mean, &q->spread};
   std::array<Reduction, kInputCount> reductions{};
   for (size_t i = 0; i < kInputCount; ++i) {
-    const bool of_p = i < kInMeanQ;
-    const Batch& batch = of_p ? job.pairs.p : job.pairs.q;
-    const size_t length = i == kInMeanP || i == kInMeanQ ? batch.dim : batch.spread_length();
-    if (const int32_t code = resolve_target(*outputs[i], *inputs[i], batch, length, job.pairs.count,
+    const Batch& batch = job.pairs.side_of(i);
+    const RowShape shape = Pairs::is_mean(i) ? RowShape{batch.dim} : spread_shape(batch);
+    if (const int32_t code = resolve_target(*outputs[i], *inputs[i], batch, shape, job.pairs.count,
                                             job.targets[i], reductions[i])) {
-      return Report({code, of_p ? GAUSSKL_P : GAUSSKL_Q});
+      return Report({code, &batch == &job.pairs.p ? GAUSSKL_P : GAUSSKL_Q});
     }
   }
+  if (outputs_overlap(job, reductions)) return Report({GAUSSKL_OVERLAP});
   return with_computed_type(job.pairs.p,
-                            [&]<class T>(T) { return gradient<T>(job, reductions, *options); });
+                            [&]<class T>(T) { return gradient<T>(job, reductions, options); });
 }
 
 }  // namespace
@@ -66,12 +89,26 @@ Report differentiate(const gausskl_batch* p, const gausskl_batch* q, const gauss
 gausskl_status gausskl_kl_gradient(const gausskl_batch* p, const gausskl_batch* q,
                                    const gausskl_array* upstream, const gausskl_gradients* out,
                                    const gausskl_options* options) {
-  return differentiate(p, q, upstream, false, out, options);
+  return differentiate(Divergence::kKl, false, p, q, upstream, out, options);
 }
 
 gausskl_status gausskl_kl_terms_gradient(const gausskl_batch* p, const gausskl_batch* q,
                                          const gausskl_array* upstream,
                                          const gausskl_gradients* out,
                                          const gausskl_options* options) {
-  return differentiate(p, q, upstream, true, out, options);
+  return differentiate(Divergence::kKl, true, p, q, upstream, out, options);
+}
+
+gausskl_status gausskl_symmetric_kl_gradient(const gausskl_batch* p, const gausskl_batch* q,
+                                             const gausskl_array* upstream,
+                                             const gausskl_gradients* out,
+                                             const gausskl_options* options) {
+  return differentiate(Divergence::kSymmetricKl, false, p, q, upstream, out, options);
+}
+
+gausskl_status gausskl_symmetric_kl_terms_gradient(const gausskl_batch* p, const gausskl_batch* q,
+                                                   const gausskl_array* upstream,
+                                                   const gausskl_gradients* out,
+                                                   const gausskl_options* options) {
+  return differentiate(Divergence::kSymmetricKl, true, p, q, upstream, out, options);
 }

@@ -43,7 +43,8 @@ const char* gausskl_message(int32_t code) {
     case GAUSSKL_OUTPUT_SIZE:
       return "an output's size is not exactly that of the result, or its rows overlap";
     case GAUSSKL_TYPE_MISMATCH:
-      return "types disagree: double mixes with no other, and outputs have the computed type";
+      return "types disagree: outputs have the computed type, which is double if any input is, and "
+             "a float bank takes no double queries";
     case GAUSSKL_TOO_LARGE:
       return "a size or stride overflows: no array may span over 2^47 bytes";
     case GAUSSKL_INDEX_OUT_OF_RANGE:
@@ -58,6 +59,12 @@ const char* gausskl_message(int32_t code) {
       return "out of memory";
     case GAUSSKL_NO_PARAMETERS:
       return "the standard normal has no parameters to differentiate";
+    case GAUSSKL_OVERLAP:
+      return "an output overlaps an input or another output; only terms may be written over one of "
+             "their own full-size inputs";
+    case GAUSSKL_MATRIX_SHAPE:
+      return "a matrix needs a row for each Gaussian, as long as its mean, spread or result; pass "
+             "the transpose of one that has a column for each";
     default:
       return "unknown status code";
   }

@@ -8,45 +8,73 @@ using namespace gausskl::impl;
 
 namespace {
 
-enum class Want : uint8_t { kValues, kSymmetricValues, kTerms };
+using Given = const gausskl_batch*;
 
-[[gnu::noinline]] Report fill(Want want, const gausskl_batch* p, const gausskl_batch* q,
-                              const gausskl_output* out, const gausskl_options* options) {
+// Calls body(pairs, options, T{}) on checked arguments.
+template <class Body>
+Report with_pairs(Divergence divergence, Given p, Given q, const gausskl_options* given_options,
+                  Body body) {
   const DefaultFloatMode mode;
   Pairs pairs;
   if (const Fault fault = resolve_pairs(p, q, pairs)) return Report(fault);
-  pairs.symmetric = want == Want::kSymmetricValues;
-  const bool terms = want == Want::kTerms;
-  if (terms && pairs.is_full()) return Report({GAUSSKL_NOT_DIAGONAL});
-  Sink sink;
-  if (const int32_t code = resolve_output(out, pairs.p.computed_type(), pairs.count,
-                                          terms ? pairs.dim() : 1, sink)) {
-    return Report({code});
-  }
-  if (const int32_t code = resolve_options(options)) return Report({code});
-  return with_computed_type(pairs.p, [&]<class T>(T) {
-    return terms ? Paired<T>::terms(pairs, sink, *options)
-                 : Paired<T>::values(pairs, sink, *options);
-  });
+  pairs.divergence = divergence;
+  gausskl_options options;
+  if (const int32_t code = resolve_options(given_options, options)) return Report({code});
+  return with_computed_type(pairs.p, [&](auto type) { return body(pairs, options, type); });
 }
 
-[[gnu::noinline]] Report add_up(const gausskl_batch* p, const gausskl_batch* q, double* sum,
-                                const gausskl_options* options) {
-  const DefaultFloatMode mode;
-  Pairs pairs;
-  Fault fault = resolve_pairs(p, q, pairs);
-  if (!fault) fault = {resolve_options(options)};
+[[gnu::noinline]] Report values(Divergence divergence, Given p, Given q, const gausskl_output* out,
+                                const gausskl_options* given_options) {
+  return with_pairs(
+      divergence, p, q, given_options,
+      [=]<class T>(const Pairs& pairs, const gausskl_options& options, T) {
+        Sink sink;
+        if (const int32_t code = resolve_output(out, kTypeOf<T>, pairs.count, {1}, sink))
+          return Report({code});
+        const Footprint written = footprint_of(sink, pairs.count, 1);
+        if (overlap(written, pairs.p) || overlap(written, pairs.q))
+          return Report({GAUSSKL_OVERLAP});
+        return Paired<T>::values(pairs, sink, options);
+      });
+}
+
+Report terms(Divergence divergence, Given p, Given q, const gausskl_output* out,
+             const gausskl_options* given_options) {
+  return with_pairs(
+      divergence, p, q, given_options,
+      [=]<class T>(const Pairs& pairs, const gausskl_options& options, T) {
+        if (pairs.is_full()) return Report({GAUSSKL_NOT_DIAGONAL});
+        Sink sink;
+        if (const int32_t code = resolve_output(out, kTypeOf<T>, pairs.count, {pairs.dim()}, sink))
+          return Report({code});
+        const Footprint written = footprint_of(sink, pairs.count, pairs.dim());
+        for (size_t input = 0; input < kInputCount; ++input) {
+          const Rows& array = pairs.array(input);
+          if (overlap(written, array, pairs.side_of(input).count, pairs.dim()) &&
+              !coincide(sink, array, pairs.count)) {
+            return Report({GAUSSKL_OVERLAP});
+          }
+        }
+        return Paired<T>::terms(pairs, sink, options);
+      });
+}
+
+[[gnu::noinline]] Report sum(Divergence divergence, Given p, Given q, double* out,
+                             const gausskl_options* given_options) {
+  if (out == nullptr) return Report({GAUSSKL_NULL_POINTER});
   double total = 0;
-  const Report report = fault ? Report(fault) : with_computed_type(pairs.p, [&]<class T>(T) {
-    return Paired<T>::sum(pairs, total, *options);
-  });
-  write(report.code == GAUSSKL_OK ? total : kNaN<double>, sum);
+  const Report report =
+      with_pairs(divergence, p, q, given_options,
+                 [&]<class T>(const Pairs& pairs, const gausskl_options& options, T) {
+                   return Paired<T>::sum(pairs, total, options);
+                 });
+  write(report.code == GAUSSKL_OK ? total : kNaN<double>, out);
   return report;
 }
 
 }  // namespace
 
-gausskl_status gausskl_kl(const gausskl_batch* p, const gausskl_batch* q, const gausskl_output* out,
+gausskl_status gausskl_kl(Given p, Given q, const gausskl_output* out,
                           const gausskl_options* options) {
   if (out != nullptr && out->count - 1 < kFewPairs && out->layout == GAUSSKL_PACKED &&
       out->data != nullptr) {
@@ -55,23 +83,31 @@ gausskl_status gausskl_kl(const gausskl_batch* p, const gausskl_batch* q, const 
     };
     if (done_as(float{}) || done_as(double{})) return {};
   }
-  return fill(Want::kValues, p, q, out, options);
+  return values(Divergence::kKl, p, q, out, options);
 }
 
-gausskl_status gausskl_symmetric_kl(const gausskl_batch* p, const gausskl_batch* q,
-                                    const gausskl_output* out, const gausskl_options* options) {
-  return fill(Want::kSymmetricValues, p, q, out, options);
+gausskl_status gausskl_kl_terms(Given p, Given q, const gausskl_output* out,
+                                const gausskl_options* options) {
+  return terms(Divergence::kKl, p, q, out, options);
 }
 
-gausskl_status gausskl_kl_terms(const gausskl_batch* p, const gausskl_batch* q,
-                                const gausskl_output* out, const gausskl_options* options) {
-  return fill(Want::kTerms, p, q, out, options);
+gausskl_status gausskl_kl_sum(Given p, Given q, double* out, const gausskl_options* options) {
+  const bool done = out != nullptr && (try_few_pairs<float, double>(p, q, 1, out, options) ||
+                                       try_few_pairs<double, double>(p, q, 1, out, options));
+  return done ? Report() : sum(Divergence::kKl, p, q, out, options);
 }
 
-gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_batch* q, double* sum,
-                              const gausskl_options* options) {
-  if (sum == nullptr) return Report({GAUSSKL_NULL_POINTER});
-  const bool done = try_few_pairs<float, double>(p, q, 1, sum, options) ||
-                    try_few_pairs<double, double>(p, q, 1, sum, options);
-  return done ? Report() : add_up(p, q, sum, options);
+gausskl_status gausskl_symmetric_kl(Given p, Given q, const gausskl_output* out,
+                                    const gausskl_options* options) {
+  return values(Divergence::kSymmetricKl, p, q, out, options);
+}
+
+gausskl_status gausskl_symmetric_kl_terms(Given p, Given q, const gausskl_output* out,
+                                          const gausskl_options* options) {
+  return terms(Divergence::kSymmetricKl, p, q, out, options);
+}
+
+gausskl_status gausskl_symmetric_kl_sum(Given p, Given q, double* out,
+                                        const gausskl_options* options) {
+  return sum(Divergence::kSymmetricKl, p, q, out, options);
 }

@@ -55,7 +55,8 @@ class Scorer {
   void run(size_t query, const Batch& items, Range rows, T* out) const {
     const bool query_is_p = scoring_.score != GAUSSKL_ITEM_TO_QUERY;
     Pairs pairs{query_is_p ? scoring_.queries : items, query_is_p ? items : scoring_.queries,
-                rows.end, scoring_.score == GAUSSKL_SYMMETRIC};
+                rows.end,
+                scoring_.score == GAUSSKL_SYMMETRIC ? Divergence::kSymmetricKl : Divergence::kKl};
     (query_is_p ? pairs.p : pairs.q).fix_at(query);
     scoring_.paired(pairs, rows, out, report_);
   }

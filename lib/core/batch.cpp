@@ -4,18 +4,12 @@
 
 namespace gausskl::impl {
 
-double Rows::at(size_t i, size_t column) const {
-  if (is_constant()) return constant;
-  switch (type) {
-    case GAUSSKL_FLOAT64:
-      return read<double>(row(i), column);
-    case GAUSSKL_FLOAT32:
-      return read<float>(row(i), column);
-    case GAUSSKL_FLOAT16:
-      return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(read<uint16_t>(row(i), column)));
-    default:
-      return hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(read<uint16_t>(row(i), column)));
-  }
+double read_number(const void* from, int32_t type) {
+  if (type == GAUSSKL_FLOAT64) return read<double>(from);
+  if (type == GAUSSKL_FLOAT32) return read<float>(from);
+  const auto bits = read<uint16_t>(from);
+  return type == GAUSSKL_FLOAT16 ? hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(bits))
+                                 : hwy::F32FromBF16(hwy::BitCastScalar<hwy::bfloat16_t>(bits));
 }
 
 }  // namespace gausskl::impl

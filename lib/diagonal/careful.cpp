@@ -90,7 +90,7 @@ T careful_term(const Pairs& pairs, size_t row, size_t column) {
     return e.log_p == e.log_q && e.delta == 0 ? 0 : kInfinity<T>;
   }
   Wider<T> term = one_way_term(e.delta, e.log_ratio, e.log_q);
-  if (pairs.symmetric) {
+  if ((pairs.divergence == Divergence::kSymmetricKl)) {
     const Element<Wider<T>> back({pairs.q, pairs.p}, row, column);
     term += one_way_term(back.delta, back.log_ratio, back.log_q);
   }

@@ -1,4 +1,4 @@
-// One policy per diagonal form: its share of a term, and its variance.
+// One policy for each diagonal form in the table.
 #if defined(GAUSSKL_DIAGONAL_FORMS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_FORMS_INL_H
 #undef GAUSSKL_DIAGONAL_FORMS_INL_H
@@ -6,191 +6,227 @@
 #define GAUSSKL_DIAGONAL_FORMS_INL_H
 #endif
 
-#include "math/gaps-inl.h"
+#include "math/wide-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// A term is spread + weight·(mean_p − mean_q)². Neither part depends on the means.
+// A spread anywhere in its range. The variance is scale·exp(2·half_log), since one form's exponent
+// may be too large to hold exactly. A variance of zero has an exponent of −kUnbounded or so.
 template <class V>
-struct TermParts {
-  V spread;
-  V weight;
+struct WideSpread {
+  Wide<V> scale;
+  V half_log;
+  Wide<V> slope;
+
+  [[nodiscard]] HWY_INLINE Wide<V> variance() const {
+    return scale * wide_exp(half_log + half_log, splat<V>(0));
+  }
+};
+
+// Every policy has:
+//   kDoubt       the limit for its doubts
+//   variance     within 4 ε, or outside WideScales, or doubted
+//   slope        the derivative of ln(variance) with respect to the spread, if that is trusted
+//   wide         both of those for any valid spread
+// One that `compares_exactly` also has:
+//   kUnit        the spread of the standard normal
+//   weight       ½/variance, which `gap` and `half_excess` check
+//   gap          ½·(r − 1 − ln r) for the ratio r of two variances
+//   half_excess  ½·(r − 1), without cancellation
+template <int32_t kForm, class V>
+struct DiagonalForm;
+
+// The variance is the spread to the power kPower.
+template <int kPower, class V>
+struct PowerForm {
+  using Trusted = std::conditional_t<kPower == 2, RootScales<V>, WideScales<V>>;
+  static constexpr uint64_t kDoubt = Trusted::kLimit;
+  static constexpr int kUnit = 1;
+  static constexpr int kVariancePower = kPower;
+  static constexpr bool kLogarithmic = false;
+
+  static HWY_INLINE V slope(V spread) { return splat<V>(kPower) / spread; }
+
+  static HWY_INLINE WideSpread<V> wide(V spread) {
+    const Wide<V> one{splat<V>(1), splat<V>(0)};
+    const Wide<V> base =
+        select(spread == splat<V>(kPower > 0 ? 0 : kInfinity<double>),
+               {splat<V>(1), splat<V>(kPower > 0 ? -kUnbounded : kUnbounded)}, widened(spread));
+    return {kPower == 1   ? base
+            : kPower == 2 ? base * base
+                          : one / base,
+            splat<V>(0), one * kPower / base};
+  }
+
+  // ½·(a/b − 1)
+  static HWY_INLINE V half_step(V a, V b, Bits<V>& doubt) {
+    Trusted::check(a, doubt);
+    Trusted::check(b, doubt);
+    return (a - b) * (splat<V>(0.5) / b);
+  }
 };
 
 template <class V>
-HWY_INLINE V term_of(TermParts<V> parts, V mean_p, V mean_q) {
-  const V delta = mean_p - mean_q;
-  // In this order, because delta² may underflow or overflow where the term does not.
-  return hn::MulAdd(delta * parts.weight, delta, parts.spread);
-}
-
-// A policy has:
-//   kDoubt        the bits of `doubt` that count
-//   kUnit         the spread of the standard normal
-//   weight        ½/variance
-//   gap           the spread part of KL(p‖q) for two spreads of this form
-//   symmetric     both parts of KL(p‖q) + KL(q‖p), the same bits whichever comes first
-//   half_excess   ½·(variance_p/variance_q − 1), without cancellation
-//   slope         the derivative of ln(variance) with respect to the spread
-//   variance      within 4 ε, or outside the trusted scales, or doubted
-
-template <class V>
-struct Variance {
-  static constexpr uint64_t kDoubt = kScaleDoubt<V>;
-  static constexpr int kUnit = 1;
-
+struct DiagonalForm<GAUSSKL_VARIANCE, V> : PowerForm<1, V> {
+  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread; }
   static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) { return splat<V>(0.5) / q; }
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     return half_log_gap(p, q, weight(q, doubt), doubt);
   }
-  static HWY_INLINE TermParts<V> symmetric(V p, V q, Bits<V>& doubt) {
-    check_scale(p, doubt);
-    check_scale(q, doubt);
-    const V weight_p = weight(p, doubt);
-    const V weight_q = weight(q, doubt);
-    const V twice = (p - q) + (p - q);
-    return {(twice * hn::Max(weight_p, weight_q)) * ((p - q) * hn::Min(weight_p, weight_q)),
-            weight_p + weight_q};
-  }
   static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
-    check_scale(p, doubt);
-    check_scale(q, doubt);
-    return (p - q) * weight(q, doubt);
+    return PowerForm<1, V>::half_step(p, q, doubt);
   }
-  static HWY_INLINE V slope(V spread) { return splat<V>(1) / spread; }
-  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread; }
 };
 
 template <class V>
-struct Precision {
-  static constexpr uint64_t kDoubt = kScaleDoubt<V>;
-  static constexpr int kUnit = 1;
-
-  static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) { return splat<V>(0.5) * q; }
-  static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) { return Variance<V>::gap(q, p, doubt); }
-  static HWY_INLINE TermParts<V> symmetric(V p, V q, Bits<V>& doubt) {
-    return {Variance<V>::symmetric(p, q, doubt).spread, weight(p + q, doubt)};
-  }
-  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
-    return Variance<V>::half_excess(q, p, doubt);
-  }
-  static HWY_INLINE V slope(V spread) { return splat<V>(-1) / spread; }
+struct DiagonalForm<GAUSSKL_PRECISION, V> : PowerForm<-1, V> {
   static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return splat<V>(1) / spread; }
+  static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) { return splat<V>(0.5) * q; }
+  static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
+    return half_log_gap(q, p, splat<V>(0.5) / p, doubt);
+  }
+  static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
+    return PowerForm<-1, V>::half_step(q, p, doubt);
+  }
 };
 
 template <class V>
-struct Stddev {
-  static constexpr uint64_t kDoubt = kScaleDoubt<V>;
-  static constexpr int kUnit = 1;
-
+struct DiagonalForm<GAUSSKL_STDDEV, V> : PowerForm<2, V> {
+  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread * hn::Abs(spread); }
   static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) {
     const V half_inverse = splat<V>(0.5) / q;
     return half_inverse * (half_inverse + half_inverse);
   }
   // With ρ = p/q, ½·(ρ² − 1 − ln ρ²) = ½·(ρ − 1)² + (ρ − 1 − ln ρ), and both are non-negative.
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
-    const V half = Variance<V>::gap(p, q, doubt);
-    return term_of<V>({half + half, weight(q, doubt)}, p, q);
-  }
-  // ½·(ρ − 1/ρ)²
-  static HWY_INLINE TermParts<V> symmetric(V p, V q, Bits<V>& doubt) {
-    check_scale(p, doubt);
-    check_scale(q, doubt);
-    const V half = splat<V>(0.5);
-    const V root = (p - q) * (half / p + half / q);
-    return {root * (root + root), weight(p, doubt) + weight(q, doubt)};
+    const V half = half_log_gap<V, RootScales<V>>(p, q, splat<V>(0.5) / q, doubt);
+    return hn::MulAdd((p - q) * weight(q, doubt), p - q, half + half);
   }
   static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
-    const V half = Variance<V>::half_excess(p, q, doubt);
+    const V half = PowerForm<2, V>::half_step(p, q, doubt);
     return hn::MulAdd(half + half, half, half + half);
   }
-  static HWY_INLINE V slope(V spread) { return splat<V>(2) / spread; }
-  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread * hn::Abs(spread); }
 };
 
 // ln(variance) = kPower·spread
-template <class V, int kPower>
-struct Logarithmic {
-  static constexpr uint64_t kDoubt = kPowerDoubt;
+template <int kPower, class V>
+struct LogarithmicForm {
+  static constexpr uint64_t kDoubt = kExponentDoubt<V>;
   static constexpr int kUnit = 0;
-  // Past 2³¹ the rounding of the difference of two logarithms would cost over 8 ε.
-  using Ratio = PowerSplit<V, 31>;
+  static constexpr int kVariancePower = kPower;
+  static constexpr bool kLogarithmic = true;
+  // From here, the rounding of the difference of two log-variances would cost over 8 ε.
+  static constexpr int kLargestLogRatio = 32;
 
   static HWY_INLINE V log_variance(V spread) { return kPower == 1 ? spread : spread + spread; }
 
+  // For a difference x of log-variances. A very negative one is cut off, as only eˣ − 1 is needed.
+  // The cut may hide a NaN or −∞, which the caller must still doubt.
+  static HWY_INLINE PowerSplit<V> split_ratio(V x, Bits<V>& doubt) {
+    constexpr auto kShift = kLargestExponent<V> - kLargestLogRatio;
+    x = hn::Max(x, splat<V>(-kShift));
+    raise_doubt(doubt, bits_of(x + splat<V>(kShift)));
+    return PowerSplit<V>(x);
+  }
+
+  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
+    check_exponent(log_variance(spread), doubt);
+    const V half = PowerSplit<V>(log_variance(spread)).half_exp();
+    return half + half;
+  }
   static HWY_INLINE V weight(V q, Bits<V>& doubt) {
-    return PowerSplit<V>(hn::Neg(log_variance(q)), doubt).rough_half_exp();
+    check_exponent(log_variance(q), doubt);
+    return PowerSplit<V>(hn::Neg(log_variance(q))).loose_half_exp();
   }
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     const V x = log_variance(p - q);
-    return Ratio(x, doubt).half_exp_gap(x);
-  }
-  // ½·(eˣ − 1)²/eˣ
-  static HWY_INLINE TermParts<V> symmetric(V p, V q, Bits<V>& doubt) {
-    const V half = splat<V>(0.5);
-    const V excess = Ratio(log_variance(hn::Abs(p - q)), doubt).half_expm1();
-    const V inverse_ratio = half / (excess + half);
-    const V larger = weight(hn::Min(p, q), doubt);
-    return {(excess + excess) * (excess * inverse_ratio),
-            hn::MulAdd(larger, inverse_ratio, larger)};
+    return split_ratio(x, doubt).half_exp_gap(x);
   }
   static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
-    return Ratio(log_variance(p - q), doubt).half_expm1();
+    check_finite(p - q, doubt);
+    return split_ratio(log_variance(p - q), doubt).half_expm1();
   }
   static HWY_INLINE V slope(V /*spread*/) { return splat<V>(kPower); }
-  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
-    const V half = PowerSplit<V>(log_variance(spread), doubt).half_exp();
-    return half + half;
+
+  static HWY_INLINE WideSpread<V> wide(V spread) {
+    const auto point = spread == splat<V>(-kInfinity<double>);
+    return {{splat<V>(1), hn::IfThenElseZero(point, splat<V>(-kUnbounded))},
+            hn::IfThenZeroElse(point, spread * splat<V>(0.5 * kPower)),
+            {slope(spread), splat<V>(0)}};
   }
 };
 
-// It has no exact difference to offer, so it always goes through its variance.
 template <class V>
-struct SoftplusStddev {
-  static constexpr uint64_t kDoubt = kPowerDoubt;
+struct DiagonalForm<GAUSSKL_LOG_VARIANCE, V> : LogarithmicForm<1, V> {};
+template <class V>
+struct DiagonalForm<GAUSSKL_LOG_STDDEV, V> : LogarithmicForm<2, V> {};
+
+template <class V>
+struct DiagonalForm<GAUSSKL_SOFTPLUS_STDDEV, V> {
+  static constexpr uint64_t kDoubt = kExponentDoubt<V>;
+  // Past this in size, the deviation is the spread or its exponential.
+  static constexpr int kStraight = 40;
 
   // e^−|spread|, cut off where it no longer changes a positive spread's deviation.
   static HWY_INLINE V decay(V spread, Bits<V>& doubt) {
-    const V cut = hn::IfThenElse(spread > splat<V>(40), splat<V>(40), spread);
-    return Logarithmic<V, 1>::variance(hn::Neg(hn::Abs(cut)), doubt);
+    const V cut = hn::IfThenElse(spread > splat<V>(kStraight), splat<V>(kStraight), spread);
+    return LogarithmicForm<1, V>::variance(hn::Neg(hn::Abs(cut)), doubt);
   }
   static HWY_INLINE V stddev(V spread, Bits<V>& doubt) {
     return hn::ZeroIfNegative(spread) + log1p_of_fraction(decay(spread, doubt));
   }
-  // Whatever this would doubt, `variance` has.
+  // Twice the derivative of the deviation.
+  static HWY_INLINE V rise(V spread, Bits<V>& doubt) {
+    const V small = decay(spread, doubt);
+    return hn::IfThenElse(spread < splat<V>(0), small + small, splat<V>(2)) / (splat<V>(1) + small);
+  }
+
+  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
+    const V root = stddev(spread, doubt);
+    return root * root;
+  }
   static HWY_INLINE V slope(V spread) {
     auto unused = splat<Bits<V>>(0);
-    const V small = decay(spread, unused);
-    const V rise = hn::IfThenElse(spread < splat<V>(0), small, splat<V>(1));
-    return (rise + rise) / ((splat<V>(1) + small) * stddev(spread, unused));
+    return rise(spread, unused) / stddev(spread, unused);
   }
-  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
-    return Stddev<V>::variance(stddev(spread, doubt), doubt);
+  static HWY_INLINE WideSpread<V> wide(V spread) {
+    auto unused = splat<Bits<V>>(0);
+    const auto low = spread < splat<V>(-kStraight);
+    const WideSpread<V> exponential = LogarithmicForm<2, V>::wide(spread);
+    const Wide<V> root = widened(stddev(spread, unused));
+    return {select(low, exponential.scale, root * root),
+            hn::IfThenElseZero(low, exponential.half_log),
+            select(low, exponential.slope, widened(rise(spread, unused)) / root)};
   }
 };
 
-// Calls body(policy) for any diagonal form but softplus_stddev.
-template <class V, class Body>
-HWY_INLINE auto with_paired_form(int32_t form, Body body) {
-  switch (form) {
-    case GAUSSKL_VARIANCE:
-      return body(Variance<V>());
-    case GAUSSKL_STDDEV:
-      return body(Stddev<V>());
-    case GAUSSKL_LOG_VARIANCE:
-      return body(Logarithmic<V, 1>());
-    case GAUSSKL_LOG_STDDEV:
-      return body(Logarithmic<V, 2>());
-    default:
-      return body(Precision<V>());
+// Calls body(policy) for the form among the table's rows that pass kAccepts.
+template <class V, bool (*kAccepts)(const FormInfo&), size_t kRow = 0, class Body>
+HWY_INLINE auto with_form_among(int32_t form, Body body) {
+  constexpr auto kNext = static_cast<size_t>(
+      std::find_if(forms.begin() + kRow, forms.end(), kAccepts) - forms.begin());
+  if constexpr (std::any_of(forms.begin() + kNext + 1, forms.end(), kAccepts)) {
+    if (form != forms[kNext].id) return with_form_among<V, kAccepts, kNext + 1>(form, body);
   }
+  return body(DiagonalForm<forms[kNext].id, V>());
 }
 
+// For any diagonal form.
 template <class V, class Body>
 HWY_INLINE auto with_form(int32_t form, Body body) {
-  return form == GAUSSKL_SOFTPLUS_STDDEV ? body(SoftplusStddev<V>())
-                                         : with_paired_form<V>(form, body);
+  return with_form_among<V, is_diagonal>(form, body);
+}
+
+// For one that compares exactly.
+template <class V, class Body>
+HWY_INLINE auto with_paired_form(int32_t form, Body body) {
+  return with_form_among<V, compares_exactly>(form, body);
+}
+
+template <class V>
+HWY_NOINLINE void wide_spread(int32_t form, const V& spread, WideSpread<V>& out) {
+  out = with_form<V>(form, [&]<class Form>(Form) GAUSSKL_INLINE { return Form::wide(spread); });
 }
 
 // Converts spreads in place, rounding `count` up to whole vectors. Doubted ones become NaN.

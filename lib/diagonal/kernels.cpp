@@ -74,13 +74,9 @@ void values(const Pairs& pairs, Range rows, T* out, Report& report) {
 
 template <class T>
 void terms(const Pairs& pairs, Range rows, Sink out, Report& report) {
-  const size_t row_bytes = pairs.dim() * sizeof(T);
-  T* packed = out.stride == static_cast<ptrdiff_t>(row_bytes)
-                  ? reinterpret_cast<T*>(out.row(rows.begin))
-                  : nullptr;
+  T* packed = out.is_plain(pairs.dim()) ? reinterpret_cast<T*>(out.row(rows.begin)) : nullptr;
   each_tile<T>(pairs, rows, packed, report, [&](Range tile, TermTiles<T>& tiles) GAUSSKL_INLINE {
-    for (size_t i = 0; i < tile.size(); ++i)
-      std::memcpy(out.row(tile.begin + i), tiles.terms() + i * pairs.dim(), row_bytes);
+    unstage_rows(tiles.terms(), tile, {0, pairs.dim()}, out);
   });
 }
 

@@ -8,13 +8,16 @@
 
 #include <array>
 
-#include "diagonal/forms-inl.h"
+#include "divergence/divergences-inl.h"
 #include "math/row_sums-inl.h"
+#include "math/staging-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-enum Stream : uint8_t { kMeanP, kSpreadP, kMeanQ, kSpreadQ, kWeightQ, kStreamCount };
+using Stream = size_t;
+inline constexpr size_t kWeightQ = 4;
+inline constexpr size_t kStreamCount = 5;
 
 using Addresses = std::array<const std::byte*, kStreamCount>;
 
@@ -47,7 +50,7 @@ template <class Form, Mode kMode, class V, class Load>
 HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
   if constexpr (kMode == Mode::kStandard) {
     const V gap = Form::gap(input(kSpreadP), splat<V>(Form::kUnit), doubt);
-    return term_of<V>({gap, splat<V>(0.5)}, input(kMeanP), splat<V>(0));
+    return term_of<V>({gap, splat<V>(0.5)}, input(kMeanP));
   } else {
     const V p = input(kSpreadP);
     TermParts<V> parts;
@@ -56,12 +59,12 @@ HWY_INLINE V term_from(Load input, Bits<V>& doubt) {
     } else if constexpr (kMode == Mode::kWeighted) {
       parts = {Form::gap(p, input(kSpreadQ), doubt), input(kWeightQ)};
     } else if constexpr (kMode == Mode::kSymmetric) {
-      parts = Form::symmetric(p, input(kSpreadQ), doubt);
+      parts = SymmetricKl::parts<Form>(p, input(kSpreadQ), doubt);
     } else {
       const V q = input(kSpreadQ);
       parts = {Form::gap(p, q, doubt), Form::weight(q, doubt)};
     }
-    return term_of(parts, input(kMeanP), input(kMeanQ));
+    return term_of(parts, input(kMeanP) - input(kMeanQ));
   }
 }
 
@@ -83,7 +86,7 @@ HWY_NOINLINE Doubted term_loop(const Runs& runs, T* HWY_RESTRICT terms, T* HWY_R
     (hn::StoreU(second, d, terms + i + kLanes<T>), ...);
     if constexpr (!kPrefetches) return;
     constexpr size_t kBytes = (1 + sizeof...(second)) * kLanes<T> * sizeof(S);
-    for (size_t stream = 0; stream < (kMode == Mode::kStandard ? kMeanQ : kWeightQ); ++stream) {
+    for (size_t stream = 0; stream < (kMode == Mode::kStandard ? 2 : kWeightQ); ++stream) {
       for (size_t line = 0; line < kBytes; line += kCacheLine) {
         prefetch(at[stream], i * sizeof(S) + line + kPrefetchBytes);
       }
@@ -118,7 +121,8 @@ using TermLoop = Doubted (*)(const Runs&, T*, T*, Doubted*);
 // Half-precision `storage` is available in the modes that hoist nothing.
 template <class T, bool kPrefetches>
 HWY_INLINE TermLoop<T> choose_term_loop(int32_t form, Mode mode, int32_t storage) {
-  if (mode == Mode::kHoisted) return term_loop<T, T, Variance<Vec<T>>, Mode::kHoisted, kPrefetches>;
+  if (mode == Mode::kHoisted)
+    return term_loop<T, T, DiagonalForm<GAUSSKL_VARIANCE, Vec<T>>, Mode::kHoisted, kPrefetches>;
   return with_paired_form<Vec<T>>(form, [&]<class Form>(Form) GAUSSKL_INLINE -> TermLoop<T> {
     if constexpr (Form::kUnit == 0) {
       if (mode == Mode::kWeighted) return term_loop<T, T, Form, Mode::kWeighted, kPrefetches>;
@@ -160,7 +164,7 @@ HWY_NOINLINE void hoist_parts(int32_t form, bool symmetric, T* p, T* q, size_t c
       const V a = hn::Load(d, p + i);
       const V b = hn::Load(d, q + i);
       const TermParts<V> parts = symmetric
-                                     ? Form::symmetric(a, b, doubt)
+                                     ? SymmetricKl::parts<Form>(a, b, doubt)
                                      : TermParts<V>{Form::gap(a, b, doubt), Form::weight(b, doubt)};
       hn::Store(nan_where_doubted(parts.spread, doubt, Form::kDoubt), d, p + i);
       hn::Store(parts.weight, d, q + i);

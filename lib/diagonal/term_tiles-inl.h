@@ -32,8 +32,9 @@ class TermTiles {
       : pairs_(pairs), columns_(columns) {
     const size_t length = columns.size();
     form_ = pairs.common_form();
-    mode_ = pairs.symmetric ? Mode::kSymmetric : Mode::kPlain;
-    if (pairs.q.is_standard && !pairs.symmetric) mode_ = Mode::kStandard;
+    mode_ = (pairs.divergence == Divergence::kSymmetricKl) ? Mode::kSymmetric : Mode::kPlain;
+    if (pairs.q.is_standard && !(pairs.divergence == Divergence::kSymmetricKl))
+      mode_ = Mode::kStandard;
     runs_.first = {};
     runs_.stride = {};
     runs_.gathered = nullptr;
@@ -46,7 +47,8 @@ class TermTiles {
     bool scattered = false;
     each_input([&](Stream stream, const Rows& input) GAUSSKL_INLINE {
       runs_.stride[stream] = input.stride;
-      in_place &= input.type == storage && input.indices == nullptr && !input.is_constant();
+      in_place &= input.type == storage && input.is_evenly_spaced() && input.has_packed_rows() &&
+                  storage == (sizeof(T) == 8 ? GAUSSKL_FLOAT64 : storage);
       flat &= rows == 1 || input.stride == packed;
       scattered |= input.indices != nullptr || (!input.is_fixed() && input.stride != packed);
     });
@@ -150,7 +152,7 @@ class TermTiles {
     const bool shares_q = rows > 2 && pairs_.q.spread.is_fixed();
     const bool hoists_parts = shares_q && pairs_.p.spread.is_fixed();
     const bool hoists_weights =
-        hoists_parts || (shares_q && mode_ == Mode::kPlain && is_logarithmic(form_));
+        hoists_parts || (shares_q && mode_ == Mode::kPlain && form_info(form_).logarithmic);
     if (hoists_parts && mode_ == Mode::kStandard) mode_ = Mode::kPlain;
     if (length == N) {
       by_rows_ = true;
@@ -165,7 +167,7 @@ class TermTiles {
     each_input([&](Stream stream, const Rows& input) HWY_ATTR {
       const bool hoisted = stream == kSpreadQ ? hoists_weights : stream == kSpreadP && hoists_parts;
       const bool readable = input.type == storage && (input.indices == nullptr || by_rows_) &&
-                            !input.is_constant() && rows * length >= N &&
+                            input.has_packed_rows() && !input.grouped && rows * length >= N &&
                             (by_rows_ || rows == 1 || input.stride == packed);
       if (readable && !hoisted && !converts(stream)) {
         if (input.indices != nullptr) runs_.gathered = gathered_.of_run;
@@ -179,7 +181,8 @@ class TermTiles {
 
     const size_t fixed_count = fixed_rows.size() * length;
     if (hoists_parts) {
-      hoist_parts(form_, pairs_.symmetric, tile_of_[kSpreadP], tile_of_[kSpreadQ], fixed_count);
+      hoist_parts(form_, (pairs_.divergence == Divergence::kSymmetricKl), tile_of_[kSpreadP],
+                  tile_of_[kSpreadQ], fixed_count);
       runs_.first[kWeightQ] = runs_.first[kSpreadQ];
       mode_ = Mode::kHoisted;
     } else if (hoists_weights && tiles_used + (runs_.gathered != nullptr ? 1 : 0) < kInputs) {

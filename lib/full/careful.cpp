@@ -55,7 +55,7 @@ double careful_pair(const Pairs& pairs, size_t row, Fault& fault) {
   fault = pair.load(pairs, row);
   if (fault) return kNaN<double>;
   long double kl = one_way(pair, pair.p, pair.q, pairs, row);
-  if (pairs.symmetric) {
+  if ((pairs.divergence == Divergence::kSymmetricKl)) {
     pair.load(pairs, row);
     kl += one_way(pair, pair.q, pair.p, pairs, row);
   }

@@ -13,7 +13,8 @@
 
 #include <bit>
 
-#include "math/simd-inl.h"
+#include "math/loops-inl.h"
+#include "math/staging-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -114,26 +115,6 @@ struct AlongRows {
 template <class G>
 HWY_INLINE typename G::V get(const typename G::T* chunk) {
   return hn::Load(typename G::Tag(), chunk);
-}
-template <class V, class T>
-HWY_INLINE void put(T* chunk, V value) {
-  hn::Store(value, hn::DFromV<V>(), chunk);
-}
-
-template <bool kUnrolled, class Body>
-HWY_INLINE void loop(size_t begin, size_t end, size_t step, Body body) {
-  if constexpr (kUnrolled) {
-    GAUSSKL_UNROLL
-    for (size_t i = begin; i < end; i += step) body(i);
-  } else {
-#pragma GCC unroll 1
-    for (size_t i = begin; i < end; i += step) body(i);
-  }
-}
-
-template <size_t kCount, class Body>
-HWY_INLINE void repeat(Body body) {
-  loop<true>(0, kCount, 1, body);
 }
 
 // Calls body(i) on the first row of each chunk, padding included.

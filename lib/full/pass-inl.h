@@ -102,8 +102,8 @@ bool can_fuse(const Pairs& pairs) {
     return side.form == GAUSSKL_COVARIANCE && is_packed(side.mean, side.dim) &&
            is_packed(side.spread, side.spread_length());
   };
-  return pairs.dim() <= kLargestFusedDim && !pairs.symmetric && is_plain(pairs.p) &&
-         is_plain(pairs.q);
+  return pairs.dim() <= kLargestFusedDim && !(pairs.divergence == Divergence::kSymmetricKl) &&
+         is_plain(pairs.p) && is_plain(pairs.q);
 }
 
 // The steps of a group, unrolled for the dim where that pays.
@@ -191,7 +191,7 @@ HWY_NOINLINE bool general_pass(G g, const Pairs& pairs, Range rows, Out* out, bo
     steps.subtract(g, p, q, spare, first || !(shares_p && shares_q));
     first = false;
     V kl = steps.divergence(g, p, q, spare);
-    if (pairs.symmetric) kl += steps.divergence(g, q, p, spare);
+    if ((pairs.divergence == Divergence::kSymmetricKl)) kl += steps.divergence(g, q, p, spare);
     kl = if_accurate(kl, of_p, of_q, g.dim());
 
     if (!G::kAlongRows && group.consecutive)

@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "diagonal/forms-inl.h"
+#include "math/staging-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -36,9 +37,9 @@ HWY_NOINLINE bool gradient_loop(const Arrays<T> arrays, size_t count) {
       return in_register(hn::LoadU(d, arrays.in[which] + i));
     };
     auto doubt = splat<Bits<V>>(0);
-    const V p = input(kInSpreadP);
-    const V q = kStandard ? splat<V>(Form::kUnit) : input(kInSpreadQ);
-    const V delta = kStandard ? input(kInMeanP) : input(kInMeanP) - input(kInMeanQ);
+    const V p = input(kSpreadP);
+    const V q = kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ);
+    const V delta = kStandard ? input(kMeanP) : input(kMeanP) - input(kMeanQ);
     const V upstream = hn::LoadU(d, arrays.upstream + i);
     const V half_pull = delta * (kStandard ? splat<V>(0.5) : Form::weight(q, doubt));
     const V excess = Form::half_excess(p, q, doubt);
@@ -47,11 +48,11 @@ HWY_NOINLINE bool gradient_loop(const Arrays<T> arrays, size_t count) {
     const V spread_q = hn::NegMulSub(half_pull, delta, excess) * Form::slope(q) * upstream;
     check_finite(kStandard ? mean + spread_p : mean + spread_p + spread_q, doubt);
     any_doubt = hn::Or(any_doubt, doubt);
-    hn::StoreU(nan_where_doubted(mean, doubt, Form::kDoubt), d, arrays.out[kInMeanP] + i);
-    hn::StoreU(spread_p, d, arrays.out[kInSpreadP] + i);
+    hn::StoreU(nan_where_doubted(mean, doubt, Form::kDoubt), d, arrays.out[kMeanP] + i);
+    hn::StoreU(spread_p, d, arrays.out[kSpreadP] + i);
     if constexpr (kStandard) continue;
-    hn::StoreU(hn::Neg(mean), d, arrays.out[kInMeanQ] + i);
-    hn::StoreU(spread_q, d, arrays.out[kInSpreadQ] + i);
+    hn::StoreU(hn::Neg(mean), d, arrays.out[kMeanQ] + i);
+    hn::StoreU(spread_q, d, arrays.out[kSpreadQ] + i);
   }
   return hn::AllTrue(d, trusted<V>(any_doubt, Form::kDoubt));
 }
@@ -114,8 +115,8 @@ class GradientTiles {
       return count % N == 0 && (stride == packed || rows.size() == 1);
     };
     const auto source = [&](const Rows& input, T* tile) HWY_ATTR -> const T* {
-      if (!input.is_fixed() && input.type == kTypeOf<T> && input.indices == nullptr &&
-          in_place(input.stride)) {
+      if (!input.is_fixed() && input.type == kTypeOf<T> && input.is_evenly_spaced() &&
+          !input.scattered && in_place(input.stride)) {
         return reinterpret_cast<const T*>(input.row(rows.begin)) + columns.begin;
       }
       if (!(fixed_are_staged && input.is_fixed())) {
@@ -128,7 +129,8 @@ class GradientTiles {
     for (size_t i = 0; i < kInputCount; ++i) {
       arrays.in[i] = source(*inputs_[i], staged_[i]);
       const Target& target = job_.targets[i];
-      const bool direct = target.wanted() && target.sums == nullptr && in_place(target.rows.stride);
+      const bool direct = target.wanted() && target.sums == nullptr && !target.rows.scattered &&
+                          !target.rows.grouped && in_place(target.rows.stride);
       arrays.out[i] =
           direct ? reinterpret_cast<T*>(target.rows.row(rows.begin)) + columns.begin : results_[i];
     }
@@ -139,8 +141,8 @@ class GradientTiles {
 
     const Arrays<T> given = arrays;
     const auto each_converted = [&](auto body) {
-      if (job_.pairs.p.form != form_) body(job_.pairs.p.form, kInSpreadP, variances_[0]);
-      if (job_.pairs.q.form != form_) body(job_.pairs.q.form, kInSpreadQ, variances_[1]);
+      if (job_.pairs.p.form != form_) body(job_.pairs.p.form, kSpreadP, variances_[0]);
+      if (job_.pairs.q.form != form_) body(job_.pairs.q.form, kSpreadQ, variances_[1]);
     };
     each_converted([&](int32_t form, Input which, T* variances) {
       std::memcpy(variances, given.in[which], round_up(count, N) * sizeof(T));
@@ -174,7 +176,7 @@ class GradientTiles {
   HWY_NOINLINE bool repair(Range rows, Range columns, const Arrays<T>& arrays) const {
     bool valid = true;
     for (size_t i = 0; i < rows.size() * columns.size(); ++i) {
-      if (!std::isnan(read<T>(arrays.out[kInMeanP], i))) continue;
+      if (!std::isnan(read<T>(arrays.out[kMeanP], i))) continue;
       std::array<long double, kInputCount> exact{};
       valid &= careful_gradient(job_, rows.begin + i / columns.size(),
                                 columns.begin + i % columns.size(), exact);
@@ -187,10 +189,7 @@ class GradientTiles {
   static void deliver(const Target& target, Range rows, Range columns, T* tile) {
     const size_t length = columns.size();
     if (target.sums == nullptr) {
-      for (size_t row = 0; row < rows.size(); ++row) {
-        std::memcpy(target.rows.row(rows.begin + row) + columns.begin * sizeof(T),
-                    tile + row * length, length * sizeof(T));
-      }
+      unstage_rows(tile, rows, columns, target.rows);
       return;
     }
     // Folding the rows in half keeps both the vectors full and the rounding small.

@@ -168,29 +168,29 @@ class FullGradient {
         sum = hn::MulAdd(m_(q_.precision, i, k), element(delta_, k), sum);
       G::set_entry(pull_ + i * G::kPairs, sum);
     }
-    deliver(kInMeanP, group, 1,
+    deliver(kMeanP, group, 1,
             [&](size_t, size_t j, size_t lane) { return pull_[j * G::kPairs + lane]; });
-    deliver(kInMeanQ, group, 1,
+    deliver(kMeanQ, group, 1,
             [&](size_t, size_t j, size_t lane) { return -pull_[j * G::kPairs + lane]; });
-    if (!job_.targets[kInSpreadP].wanted() && !job_.targets[kInSpreadQ].wanted()) return;
+    if (!job_.targets[kSpreadP].wanted() && !job_.targets[kSpreadQ].wanted()) return;
 
     subtract_covariances();
     m_.multiply(q_.precision, difference_, pulled_);
-    if (job_.targets[kInSpreadP].wanted()) {
+    if (job_.targets[kSpreadP].wanted()) {
       // For a precision matrix, ∂/∂P = −S·(∂/∂S)·S, in which factors cancel on both sides.
       const bool precision = pairs.p.form == GAUSSKL_PRECISION_MATRIX;
       precision ? m_.multiply(p_.covariance, pulled_, result_)
                 : m_.multiply(pulled_, p_.precision, result_);
-      deliver_spread(kInSpreadP, pairs.p, p_, group, precision ? -0.5 : 0.5);
+      deliver_spread(kSpreadP, pairs.p, p_, group, precision ? -0.5 : 0.5);
     }
-    if (job_.targets[kInSpreadQ].wanted()) {
+    if (job_.targets[kSpreadQ].wanted()) {
       const bool precision = pairs.q.form == GAUSSKL_PRECISION_MATRIX;
       if (!precision) m_.multiply(pulled_, q_.precision, difference_);
       const double* outer = precision ? delta_ : pull_;
       m_.fill(result_, [&](size_t i, size_t j) GAUSSKL_INLINE {
         return hn::MulAdd(element(outer, i), element(outer, j), m_(difference_, i, j));
       });
-      deliver_spread(kInSpreadQ, pairs.q, q_, group, precision ? 0.5 : -0.5);
+      deliver_spread(kSpreadQ, pairs.q, q_, group, precision ? 0.5 : -0.5);
     }
   }
 

@@ -9,8 +9,6 @@
 
 namespace gausskl::impl {
 
-enum Input : uint8_t { kInMeanP, kInSpreadP, kInMeanQ, kInSpreadQ, kInputCount };
-
 // Where the gradient for one input goes: a row per pair, a running sum, or nowhere.
 struct Target {
   size_t length = 0;  // of a row; 0 if this gradient is not wanted
@@ -22,7 +20,7 @@ struct Target {
   template <class T>
   void put(size_t row, size_t column, T value) const {
     if (sums != nullptr) return sums[column].add(value);
-    write(value, rows.row(row), column);
+    write(value, rows.address(row, column));
   }
 
   template <class T>

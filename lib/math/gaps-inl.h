@@ -1,7 +1,6 @@
-// The two functions that carry every form: r − 1 − ln r, and eˣ − 1 − x.
+// The two functions that carry every form, r − 1 − ln r and eˣ − 1 − x, and their relatives.
 //
-// Each is accurate over a wide range and costs no branch outside it. There it sets bits in `doubt`,
-// and the caller sends that element to the careful scalar code.
+// Each comment gives the worst relative error that test/math finds on any instruction set.
 #if defined(GAUSSKL_MATH_GAPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_MATH_GAPS_INL_H
 #undef GAUSSKL_MATH_GAPS_INL_H
@@ -11,23 +10,11 @@
 
 #include <numbers>
 
+#include "math/doubt-inl.h"
 #include "math/polynomials.h"
-#include "math/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
-
-template <class V>
-inline constexpr int kMantissaBits = hwy::MantissaBits<hn::TFromV<V>>();
-template <class V>
-inline constexpr uint64_t kTopBit = uint64_t{1} << (sizeof(hn::TFromV<V>) * 8 - 1);
-template <class V>
-inline constexpr int kExponentBias = std::numeric_limits<hn::TFromV<V>>::max_exponent - 1;
-
-// The bits of `doubt` that count after half_log_gap or check_scale, and after PowerSplit.
-template <class V>
-inline constexpr uint64_t kScaleDoubt = kTopBit<V> | (kTopBit<V> >> 1);
-inline constexpr uint64_t kPowerDoubt = ~uint64_t{127};
 
 template <class V, size_t kCount>
 HWY_INLINE V polynomial(V x, const std::array<hn::TFromV<V>, kCount>& coefficients,
@@ -40,108 +27,136 @@ HWY_INLINE V polynomial(V x, const std::array<hn::TFromV<V>, kCount>& coefficien
   return sum;
 }
 
+// x·2⁻ᵉ and e, given the bits that 2ᵉ adds to a number's.
 template <class V>
-HWY_INLINE auto trusted(Bits<V> doubt, uint64_t doubt_bits) {
-  const auto clear = hn::And(doubt, splat<Bits<V>>(doubt_bits)) == splat<Bits<V>>(0);
-  return hn::RebindMask(hn::DFromV<V>(), clear);
-}
+struct Binades {
+  Bits<V> bits;
 
-template <class V>
-HWY_INLINE V nan_where_doubted(V value, Bits<V> doubt, uint64_t doubt_bits) {
-  return hn::IfThenElse(trusted<V>(doubt, doubt_bits), value, hn::NaN(hn::DFromV<V>()));
-}
+  [[nodiscard]] HWY_INLINE V remove_from(V x) const { return from_bits<V>(bits_of(x) - bits); }
 
-// Doubts lanes that are infinite or NaN, under either set of doubt bits.
-template <class V>
-HWY_INLINE void check_finite(V x, Bits<V>& doubt) {
-  doubt = hn::Or(doubt, bits_of(x - x));  // NOLINT(misc-redundant-expression)
-}
-
-// Trusted scales are the 128 (float) or 1024 (double) binades from 2⁻⁶⁶ or 2⁻⁵¹⁴. Less this, their
-// bits are exactly the patterns with neither top bit set. Their squares' reciprocals are normal.
-template <class V>
-inline constexpr uint64_t kLowestScale = (kTopBit<V> >> 2) - (uint64_t{3} << kMantissaBits<V>);
-
-template <class V>
-HWY_INLINE void check_scale(V x, Bits<V>& doubt) {
-  doubt = hn::Or(doubt, bits_of(x) - splat<Bits<V>>(kLowestScale<V>));
-}
-
-// ½·(r − 1 − ln r) for r = a/b, given half_inverse = ½/b. It doubts untrusted scales.
-//
-// With r = m·2ᵉ, m in [2/3, 3/2] and s = (m − 1)/(m + 1), the gap is
-// (r − m) + (m − 1)·s − e·ln 2 − (2·atanh(s) − 2s). Near r = 1, e is 0 and nothing cancels.
-// The error peaks where e first steps, near r = 3/4.
-template <class V>
-HWY_INLINE V half_log_gap(V a, V b, V half_inverse, Bits<V>& doubt) {
-  using T = hn::TFromV<V>;
-  using U = Bits<V>;
-  const hn::DFromV<V> d;
-  constexpr uint64_t kBinade = uint64_t{1} << kMantissaBits<V>;
-  // The difference of two floats' bits approximates the logarithm of their ratio.
-  const U a_place = bits_of(a) - splat<U>(kLowestScale<V> - kBinade / 2);
-  const U b_place = bits_of(b) - splat<U>(kLowestScale<V>);
-  doubt = hn::Or3(doubt, a_place, b_place);
-  const U binades = hn::And(a_place - b_place, splat<U>(~(kBinade - 1)));
-  const V near = from_bits<V>(bits_of(a) - binades);
-  const V difference = near - b;
-  const V s = difference / (near + b);
-  const V square = s * s;
-
-  const auto words = hn::BitCast(hn::Repartition<int32_t, decltype(d)>(), binades);
-  V logarithm;
-  if constexpr (sizeof(T) == 4) {
-    logarithm = hn::ConvertTo(d, words) * splat<V>(-0x1p-24 * std::numbers::ln2);
-  } else {
-    logarithm = hn::PromoteOddTo(d, words) * splat<V>(-0x1p-21 * std::numbers::ln2);
+  // e/kUnit, which spares a shift.
+  [[nodiscard]] HWY_INLINE V in_units() const {
+    const hn::DFromV<V> d;
+    const auto words = hn::BitCast(hn::Repartition<int32_t, decltype(d)>(), bits);
+    if constexpr (sizeof(hn::TFromV<V>) == 4) {
+      return hn::ConvertTo(d, words);
+    } else {
+      return hn::PromoteOddTo(d, words);
+    }
   }
-  const V tail = polynomial(square, Polynomials<T>::kAtanhTail, T{0.5});
-  const V lead = hn::MulAdd(hn::MulAdd(difference, s, a - near), half_inverse, logarithm);
-  return hn::NegMulAdd(s * square, tail, lead);
+  static constexpr double kUnit = sizeof(hn::TFromV<V>) == 4 ? 0x1p-23 : 0x1p-20;
+
+  // Those that bring a positive, normal x into [2/3, 4/3).
+  static HWY_INLINE Binades of(V x) {
+    const Bits<V> above = bits_of(x) - bits_of(splat<V>(2.0 / 3));
+    return {hn::And(above, splat<Bits<V>>(~(kBinade<V> - 1)))};
+  }
+};
+
+// ½·(u − ln(1 + u)) + rest, from ½·u and s = u/(2 + u), for 1 + u in [2/3, 3/2].
+// It is ½·(u·s − (2·atanh(s) − 2s)), in which nothing cancels.
+template <class V>
+HWY_INLINE V half_gap_near_one(V half_u, V s, V rest) {
+  const V square = s * s;
+  const V tail = polynomial(square, Polynomials<hn::TFromV<V>>::kAtanhTail, 0.5);
+  return hn::MulAdd(hn::NegMulAdd(square, tail, half_u), s, rest);
 }
 
-// x = k·ln 2 + z with |z| ≤ ln(2)/2. It doubts k outside [kHighest − 127, kHighest].
-template <class V, int kHighest = 63>
+// ½·(r − 1 − ln r) for r = a/b, given half_inverse = ½/b. It doubts an a or b outside Trusted.
+//
+// With r = m·2ᵉ and m in [2/3, 3/2], the gap is (r − m) − e·ln 2 plus that of m. Near r = 1, e is
+// 0.
+// @LOG_GAP
+template <class V, class Trusted = WideScales<V>>
+HWY_INLINE V half_log_gap(V a, V b, V half_inverse, Bits<V>& doubt) {
+  using U = Bits<V>;
+  // The difference of two floats' bits approximates the logarithm of their ratio.
+  const U a_place = bits_of(a) - splat<U>(Trusted::kLowest - kBinade<V> / 2);
+  const U b_place = Trusted::place_of(b);
+  raise_doubt(doubt, a_place);
+  raise_doubt(doubt, b_place);
+  const Binades<V> binades{hn::And(a_place - b_place, splat<U>(~(kBinade<V> - 1)))};
+  const V near = binades.remove_from(a);
+  const V difference = near - b;
+  const V rest =
+      hn::MulAdd(binades.in_units(), splat<V>(-0.5 * Binades<V>::kUnit * std::numbers::ln2),
+                 (a - near) * half_inverse);
+  return half_gap_near_one(difference * half_inverse, difference / (near + b), rest);
+}
+
+// ln(1 + u) for 1 + u in [2/3, 3/2]. @LOG1P
+template <class V>
+HWY_INLINE V log1p_near_zero(V u) {
+  const V s = u / (u + splat<V>(2));
+  const V tail = polynomial(s * s, Polynomials<hn::TFromV<V>>::kAtanhTail);
+  return hn::NegMulAdd(s, hn::NegMulAdd(s * s, tail, u), u);
+}
+
+// ln(1 + y) for y in [0, 1]. @FRACTION
+template <class V>
+HWY_INLINE V log1p_of_fraction(V y) {
+  const V half = splat<V>(0.5);
+  const auto upper = y > half;
+  return log1p_near_zero(hn::IfThenElse(upper, hn::MulSub(y, half, half), y)) +
+         hn::IfThenElseZero(upper, splat<V>(std::numbers::ln2));
+}
+
+// Adding this rounds a number to an integer, which it leaves in the low bits.
+template <class V>
+inline constexpr hn::TFromV<V> kRounder = hn::TFromV<V>{1.5} * kBinade<V>;
+
+// x − k·ln 2, for a k of up to 14 bits that leaves little.
+template <class V>
+HWY_INLINE V minus_ln2_times(V k, V x) {
+  constexpr bool kFloat = sizeof(hn::TFromV<V>) == 4;
+  constexpr double kHead = kFloat ? 0x1.63p-1 : 0x1.62e42feep-1;
+  constexpr double kRest = (std::numbers::ln2 - kHead) + 2.3190468138462996e-17;
+  return hn::NegMulAdd(k, splat<V>(kRest), hn::NegMulAdd(k, splat<V>(kHead), x));
+}
+
+// The same for k below 128 in float, which holds ln 2 to ε/60: one fused step costs at most 2 ε.
+template <class V>
+HWY_INLINE V minus_ln2_times_few(V k, V x) {
+  if constexpr (HWY_NATIVE_FMA && sizeof(hn::TFromV<V>) == 4) {
+    return hn::NegMulAdd(k, splat<V>(std::numbers::ln2), x);
+  } else {
+    return minus_ln2_times(k, x);
+  }
+}
+
+// x = k·ln 2 + z with |z| ≤ ln(2)/2, for |x| up to kLargestExponent.
+template <class V>
 struct PowerSplit {
   using T = hn::TFromV<V>;
 
-  HWY_INLINE PowerSplit(V x, Bits<V>& doubt) {
-    // Adding this rounds to an integer, and leaves the exponent of 2ᵏ⁻¹ in the low bits.
-    constexpr T kRounder = T{1.5} * (uint64_t{1} << kMantissaBits<V>)+(kExponentBias<V> - 1);
-    const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), splat<V>(kRounder));
-    const V k = rounded - splat<V>(kRounder);
-    doubt = hn::Or(doubt, bits_of(splat<V>(kRounder + kHighest)) - bits_of(rounded));
+  explicit HWY_INLINE PowerSplit(V x) {
+    const V rounder = splat<V>(kRounder<V> + (kExponentBias<V> - 1));
+    const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), rounder);
     half_power = from_bits<V>(hn::ShiftLeft<kMantissaBits<V>>(bits_of(rounded)));
-    if constexpr (HWY_NATIVE_FMA && sizeof(T) == 4) {
-      // A float holds ln 2 to ε/60, so one fused step costs at most 1.5 ε.
-      z = hn::NegMulAdd(k, splat<V>(std::numbers::ln2), x);
-    } else {
-      constexpr double kHead = 0x1.62e4p-1;
-      constexpr long double kRest = std::numbers::ln2_v<long double> - kHead;
-      z = hn::NegMulAdd(k, splat<V>(kRest), hn::NegMulAdd(k, splat<V>(kHead), x));
-    }
+    z = minus_ln2_times_few(rounded - rounder, x);
     tail = polynomial(z, Polynomials<T>::kExpTail);
   }
 
-  // ½·eˣ
+  // ½·eˣ. @EXP
   [[nodiscard]] HWY_INLINE V half_exp() const {
     const V one = splat<V>(1);
     return half_power * hn::MulAdd(hn::MulAdd(z, tail, one), z, one);
   }
 
-  // The same to within 8 ε, in one step less.
-  [[nodiscard]] HWY_INLINE V rough_half_exp() const {
+  // The same in one step less. @LOOSE
+  [[nodiscard]] HWY_INLINE V loose_half_exp() const {
     const V one = splat<V>(1);
     return half_power *
-           hn::MulAdd(hn::MulAdd(z, polynomial(z, Polynomials<T>::kRoughExpTail), one), z, one);
+           hn::MulAdd(hn::MulAdd(z, polynomial(z, Polynomials<T>::kLooseExpTail), one), z, one);
   }
 
-  // ½·(eˣ − 1)
+  // ½·(eˣ − 1). @EXPM1
   [[nodiscard]] HWY_INLINE V half_expm1() const {
     return hn::MulAdd(half_power * z, hn::MulAdd(z, tail, splat<V>(1)), half_power - splat<V>(0.5));
   }
 
   // ½·(eˣ − 1 − x). When k is 0 the linear parts cancel exactly.
+  // @EXP_GAP
   [[nodiscard]] HWY_INLINE V half_exp_gap(V x) const {
     const V half = splat<V>(0.5);
     const V slope = half_power * z;
@@ -152,18 +167,6 @@ struct PowerSplit {
   V z;
   V tail;  // (eᶻ − 1 − z)/z²
 };
-
-// ln(1 + y) for y in [0, 1].
-template <class V>
-HWY_INLINE V log1p_of_fraction(V y) {
-  const V half = splat<V>(0.5);
-  const auto upper = y > half;
-  const V u = hn::IfThenElse(upper, hn::MulSub(y, half, half), y);
-  const V s = u / (u + splat<V>(2));
-  const V tail = polynomial(s * s, Polynomials<hn::TFromV<V>>::kAtanhTail);
-  return hn::NegMulAdd(s, hn::NegMulAdd(s * s, tail, u), u) +
-         hn::IfThenElseZero(upper, splat<V>(std::numbers::ln2));
-}
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

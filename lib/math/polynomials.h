@@ -10,7 +10,7 @@ struct Polynomials;
 
 // kAtanhTail: (2·atanh(s) − 2s)/s³ in powers of s², for |s| ≤ 1/5.
 // kExpTail: (eᶻ − 1 − z)/z², for |z| ≤ ln(2)/2.
-// kRoughExpTail: the same, for where only eᶻ itself must be within 8 ε.
+// kLooseExpTail: the same, for where only eᶻ itself must be within 8 ε.
 
 template <>
 struct Polynomials<float> {
@@ -18,7 +18,7 @@ struct Polynomials<float> {
   static constexpr std::array<float, 3> kAtanhTail{0.666667136F, 0.399789753F, 0.299566687F};
   static constexpr std::array<float, 5> kExpTail{0.499999996F, 0.166665772F, 0.0416668536F,
                                                  0.00836316214F, 0.00139012941F};
-  static constexpr std::array<float, 4> kRoughExpTail{0.499997499F, 0.166667743F, 0.041833716F,
+  static constexpr std::array<float, 4> kLooseExpTail{0.499997499F, 0.166667743F, 0.041833716F,
                                                       0.00834127131F};
 };
 
@@ -33,7 +33,7 @@ struct Polynomials<double> {
                                                    0.0013888888917183246,  0.00019841269784581122,
                                                    2.4801521326534613e-05, 2.7557355541997818e-06,
                                                    2.7620079881784878e-07, 2.5068178233132336e-08};
-  static constexpr std::array<double, 9> kRoughExpTail{
+  static constexpr std::array<double, 9> kLooseExpTail{
       0.49999999999999939,    0.16666666666648342,    0.041666666666814733,
       0.0083333333536997466,  0.0013888888837862608,  0.00019841208771131472,
       2.4801626974833032e-05, 2.7625102354371526e-06, 2.7576114260872027e-07};

@@ -42,6 +42,8 @@ template <class T>
 inline constexpr size_t kLanes = hn::MaxLanes(Tag<T>());
 
 template <class V>
+using MaskOf = hn::Mask<hn::DFromV<V>>;
+template <class V>
 using Bits = hn::Vec<hn::RebindToUnsigned<hn::DFromV<V>>>;
 
 template <class V>
@@ -55,6 +57,12 @@ HWY_INLINE V from_bits(Bits<V> bits) {
 template <class V, class Number>
 HWY_INLINE V splat(Number value) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+
+// Stores to an aligned address.
+template <class V, class T>
+HWY_INLINE void put(T* to, V value) {
+  hn::Store(value, hn::DFromV<V>(), to);
 }
 
 template <class D, class V>
@@ -113,48 +121,6 @@ HWY_INLINE auto with_storage(int32_t type, Body body) {
 HWY_INLINE void prefetch(const void* at, size_t ahead) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + ahead));
-}
-
-// Copies `columns` of some rows to `out`, packed and converted to T. `out` needs a vector of slack.
-template <class T>
-HWY_NOINLINE void stage_rows(const Rows& from, Range rows, Range columns, T* HWY_RESTRICT out) {
-  const Tag<T> d;
-  constexpr size_t N = kLanes<T>;
-  const Rows source = from;
-  size_t length = columns.size();
-  if (source.is_constant()) {
-    for (size_t i = 0; i < rows.size() * length; i += N) {
-      hn::StoreU(splat<Vec<T>>(source.constant), d, out + i);
-    }
-    return;
-  }
-  if (source.indices == nullptr &&
-      source.stride == static_cast<ptrdiff_t>(length * bytes_of(source.type))) {
-    length *= rows.size();
-    rows.end = rows.begin + 1;
-  }
-  with_storage<T>(source.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
-    const auto each_row = [&](auto copy) GAUSSKL_INLINE {
-      for (size_t row = rows.begin; row < rows.end; ++row, out += length) {
-        copy(source.row(row) + columns.begin * sizeof(S));
-      }
-    };
-    if (length >= N) {
-      each_row([&](const std::byte* row) GAUSSKL_INLINE {
-        for (size_t i = 0; i + N < length; i += N) {
-          hn::StoreU(load<S>(d, row + i * sizeof(S)), d, out + i);
-        }
-        hn::StoreU(load<S>(d, row + (length - N) * sizeof(S)), d, out + length - N);
-      });
-    } else if (length == 1 && rows.size() > 1) {
-      const hn::CappedTag<T, 1> one;
-      each_row([&](const std::byte* row)
-                   GAUSSKL_INLINE { hn::StoreU(load<S>(one, row), one, out); });
-    } else {
-      each_row([&](const std::byte* row)
-                   GAUSSKL_INLINE { hn::StoreU(load_first<S>(d, row, length), d, out); });
-    }
-  });
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -22,7 +22,7 @@ void write_sums(const Target& target, Reduction reduction, const CompensatedSum*
   for (size_t column = 0; column < target.length; ++column) {
     for (size_t part = 0; part < parts; ++part) sum.add(sums[part * part_size + column].value());
     if (reduction == Reduction::kOverPairs)
-      write(static_cast<T>(std::exchange(sum, {}).value()), target.rows.data, column);
+      write(static_cast<T>(std::exchange(sum, {}).value()), target.rows.address(0, column));
   }
   if (reduction == Reduction::kOverEverything) write(static_cast<T>(sum.value()), target.rows.data);
 }

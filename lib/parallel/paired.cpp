@@ -5,6 +5,7 @@
 #include "diagonal/careful.h"
 #include "diagonal/kernels.h"
 #include "full/kernels.h"
+#include "pairs/values.h"
 
 namespace gausskl::impl {
 namespace {
@@ -113,7 +114,7 @@ template <class T>
 Report Paired<T>::values(const Pairs& pairs, Sink out, const gausskl_options& options) {
   const Teams teams = teams_for<T>(pairs, options);
   return teams.across.split(pairs.count, grain_for(pairs), [&](Range rows, Report& report) {
-    if (out.stride == sizeof(T) && teams.inside.size() == 1) {
+    if (out.is_plain(1) && teams.inside.size() == 1) {
       return serial_values(pairs, rows, reinterpret_cast<T*>(out.row(rows.begin)), report);
     }
     each_block<T>(pairs, rows, teams.inside, report, [&](Range block, const T* values) {
@@ -137,7 +138,10 @@ template <class T>
 Report Paired<T>::sum(const Pairs& pairs, double& total, const gausskl_options& options) {
   if (pairs.count <= 1) {
     T value = 0;
-    const Report report = values(pairs, {reinterpret_cast<std::byte*>(&value), sizeof(T)}, options);
+    const Report report = values(
+        pairs,
+        {.data = reinterpret_cast<std::byte*>(&value), .stride = sizeof(T), .type = kTypeOf<T>},
+        options);
     total = value;
     return report;
   }
@@ -154,6 +158,13 @@ Report Paired<T>::sum(const Pairs& pairs, double& total, const gausskl_options& 
     return part.value();
   });
 }
+
+template <class T>
+void pair_values(const Pairs& pairs, Range rows, T* out, Report& report) {
+  Paired<T>::serial_values(pairs, rows, out, report);
+}
+template void pair_values(const Pairs&, Range, float*, Report&);
+template void pair_values(const Pairs&, Range, double*, Report&);
 
 template struct Paired<float>;
 template struct Paired<double>;

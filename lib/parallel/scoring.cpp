@@ -52,10 +52,12 @@ Report score_columns(const Scoring<T>& scoring, Sink out, const gausskl_options&
   Report report;
   for (size_t item = 0; item < scoring.items.count; ++item) {
     Pairs pairs{scoring.queries, scoring.items, scoring.queries.count,
-                scoring.score == GAUSSKL_SYMMETRIC};
+                scoring.score == GAUSSKL_SYMMETRIC ? Divergence::kSymmetricKl : Divergence::kKl};
     pairs.q.fix_at(item);
     if (scoring.score == GAUSSKL_ITEM_TO_QUERY) std::swap(pairs.p, pairs.q);
-    report.merge(Paired<T>::values(pairs, {out.data + item * sizeof(T), out.stride}, options));
+    report.merge(Paired<T>::values(
+        pairs, {.data = out.data + item * sizeof(T), .stride = out.stride, .type = out.type},
+        options));
   }
   return report;
 }

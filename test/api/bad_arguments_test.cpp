@@ -113,7 +113,7 @@ void damage(Call& c, int uses, Random& random) {
       {0, [&] { batch.dim = random.below(2) * huge; }},
       {0, [&] { batch.form = GAUSSKL_COVARIANCE; }},
       {0, [&] { array.data = nullptr; }},
-      {0, [&] { array.type = random.below(2) == 0 ? unknown : pick({GAUSSKL_FLOAT64, GAUSSKL_INT32}); }},
+      {0, [&] { array.type = random.below(2) == 0 ? unknown : GAUSSKL_INT32; }},
       {0, [&] { array.layout = unknown; }},
       {0, [&] { array.layout = GAUSSKL_SHARED; }},
       {0, [&] { array.count = huge; }},

@@ -19,13 +19,13 @@ inline constexpr std::array<int32_t, 6> kDiagonalForms{
 inline constexpr std::array<int32_t, 4> kFullForms{GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX,
                                                    GAUSSKL_CHOLESKY, GAUSSKL_UPPER_CHOLESKY};
 
-constexpr bool is_full(int32_t form) { return form >= GAUSSKL_COVARIANCE; }
+constexpr bool is_full(int32_t form) { return form_info(form).shape == Shape::full; }
 
 /// A view of any two arrays. The shape in its type is only nominal.
 template <class M, class S>
 auto batch(int32_t form, size_t dim, const M& mean, const S& spread) {
   return Batch<detail::Computed<detail::Stored<const M>>, Shape::diagonal>(
-      {sizeof(gausskl_batch), 0, form, dim, detail::view(mean).raw, detail::view(spread).raw});
+      form, dim, detail::view(mean), detail::view(spread));
 }
 
 template <class T>

@@ -1,0 +1,7 @@
+sources += files(
+  'arguments.cpp',
+  'gradient.cpp',
+  'messages.cpp',
+  'paired.cpp',
+  'scoring.cpp',
+)

@@ -1,0 +1,6 @@
+sources += files(
+  'features.cpp',
+  'frame.cpp',
+  'scores.cpp',
+  'search.cpp',
+)

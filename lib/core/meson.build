@@ -1,0 +1,4 @@
+sources += files(
+  'batch.cpp',
+  'isa.cpp',
+)

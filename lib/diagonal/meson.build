@@ -1,0 +1,5 @@
+sources += files(
+  'careful.cpp',
+  'kernels.cpp',
+  'validity.cpp',
+)

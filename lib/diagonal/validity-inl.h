@@ -1,0 +1,37 @@
+// The rules of validity.h, on vectors.
+#if defined(GAUSSKL_DIAGONAL_VALIDITY_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIAGONAL_VALIDITY_INL_H
+#undef GAUSSKL_DIAGONAL_VALIDITY_INL_H
+#else
+#define GAUSSKL_DIAGONAL_VALIDITY_INL_H
+#endif
+
+#include "diagonal/validity.h"
+#include "math/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+template <class V>
+class DomainTest {
+ public:
+  explicit HWY_INLINE DomainTest(int32_t form)
+      : domain_(domain_of<hn::TFromV<V>>(form_info(form))) {}
+
+  [[nodiscard]] HWY_INLINE MaskOf<V> is_valid(V mean, V spread) const {
+    // The subtraction turns an infinite mean into NaN.
+    const V tested = spread + (mean - mean);  // NOLINT(misc-redundant-expression)
+    return hn::And(tested >= splat<V>(domain_.lowest), tested <= splat<V>(domain_.highest));
+  }
+  [[nodiscard]] HWY_INLINE MaskOf<V> is_point(V spread) const {
+    return spread == splat<V>(domain_.point);
+  }
+
+ private:
+  Domain<hn::TFromV<V>> domain_;
+};
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

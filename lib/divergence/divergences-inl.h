@@ -1,0 +1,35 @@
+// Finds the policy of a Divergence. A policy has:
+//
+//   parts        its diagonal term's parts, for two trusted spreads of a form that compares exactly
+//   value        its formula, in the primitives of any kernel's pair: full, careful or wide
+//   gradient     likewise
+//   kDirections  the KL divergences whose features a bank joins for it
+#if defined(GAUSSKL_DIVERGENCE_DIVERGENCES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIVERGENCE_DIVERGENCES_INL_H
+#undef GAUSSKL_DIVERGENCE_DIVERGENCES_INL_H
+#else
+#define GAUSSKL_DIVERGENCE_DIVERGENCES_INL_H
+#endif
+
+#include "divergence/kl-inl.h"
+#include "divergence/symmetric_kl-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+// Calls body(policy).
+template <class Body>
+HWY_INLINE auto with_divergence(Divergence divergence, Body body) {
+  switch (divergence) {
+    case Divergence::kKl:
+      return body(Kl());
+    case Divergence::kSymmetricKl:
+      return body(SymmetricKl());
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

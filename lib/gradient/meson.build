@@ -1,0 +1,5 @@
+sources += files(
+  'careful.cpp',
+  'diagonal.cpp',
+  'full.cpp',
+)

@@ -1,0 +1,7 @@
+sources += files(
+  'bank.cpp',
+  'gradient.cpp',
+  'paired.cpp',
+  'scoring.cpp',
+  'team.cpp',
+)
