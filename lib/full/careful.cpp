@@ -1,65 +1,177 @@
+// Values over the whole exponent range, from sides that are each in units of their own.
 #include "full/careful.h"
 
 #include "core/isa.h"
-#include "diagonal/careful.h"
+#include "full/validity.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "full/careful.cpp"
 #include <hwy/foreach_target.h>
 
+#include "divergence/divergences-inl.h"
 #include "full/scaled-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-// Keeps the sum of squares finite wherever the result is.
-constexpr long double kHeadroom = 0x1p32L;
+using V = Vec<double>;
 
-// Works in q's units, and overwrites p's factor.
-long double one_way(const ScaledPair& pair, const ScaledPair::Side& p, const ScaledPair::Side& q,
-                    const Pairs& pairs, size_t row) {
-  const auto g = pair.g;
-  long double gaps = 0;
-  for (size_t i = 0; i < g.dim(); ++i) {
-    if (std::isinf(p.log_scale[i]) || std::isinf(q.log_scale[i])) return kInfinity<long double>;
-    gaps += half_exp_gap(p.log_pivot[i] - q.log_pivot[i]);
-  }
-  double* ratio = g.at(p.memory, kRowTotal, 0);
-  bool differs = false;
-  std::fill_n(g.at(p.memory, kMean, 0), g.padded(), 0);
-  for (size_t i = 0; i < g.dim(); ++i) {
-    ratio[i] = static_cast<double>(std::exp(p.log_scale[i] - q.log_scale[i]) / kHeadroom);
-    const long double delta =
-        static_cast<long double>(pairs.p.mean.at(row, i)) - pairs.q.mean.at(row, i);
-    differs |= delta != 0;
-    if (delta != 0)
-      *g.at(p.memory, kMean, i) =
-          static_cast<double>(delta * std::exp(-q.log_scale[i]) / kHeadroom);
-    for (size_t k = 0; k < i; ++k) {
-      double& entry = *g.at(p.memory, kLower, i, k);
-      const double other = *g.at(q.memory, kLower, i, k);
-      differs |= entry != other || ratio[i] != ratio[k];
-      entry = entry * ratio[i] - other * ratio[k];
-    }
-  }
-  // The inverse of a very thin factor overflows, which must not spoil an exact zero.
-  const double squares =
-      differs ? hn::GetLane(divergence<false>(g, p.memory, q.memory, p.memory)) : 0;
-  const long double kl = gaps + squares * kHeadroom * kHeadroom;
-  return std::isnan(kl) ? kInfinity<long double> : kl;
+// ½·(r − 1 − ln r) for r = a/b, whose fractions may be up to 2⁶⁰ from 1.
+HWY_INLINE V half_gap_of_ratio(Wide<V> a, Wide<V> b) {
+  // Past 2 to this, either r or its logarithm is all that counts.
+  const V reach = splat<V>(400);
+  const V exponent = a.exponent - b.exponent;
+  const V within = hn::Clamp(exponent, hn::Neg(reach), reach);
+  const V half_inverse = splat<V>(0.5) / b.fraction;
+  auto unused = splat<Bits<V>>(0);
+  const V gap = half_log_gap(a.fraction * power_of_two(within), b.fraction, half_inverse, unused);
+  return hn::IfThenElse(exponent > reach, times_power(a.fraction * half_inverse, exponent),
+                        hn::MulAdd(within - exponent, splat<V>(std::numbers::ln2 / 2), gap));
 }
 
-double careful_pair(const Pairs& pairs, size_t row, Fault& fault) {
-  ScaledPair pair(pairs.dim());
-  fault = pair.load(pairs, row);
-  if (fault) return kNaN<double>;
-  long double kl = one_way(pair, pair.p, pair.q, pairs, row);
-  if ((pairs.divergence == Divergence::kSymmetricKl)) {
-    pair.load(pairs, row);
-    kl += one_way(pair, pair.q, pair.p, pairs, row);
+template <class G>
+class CarefulPairs {
+ public:
+  using Lanes = Group<G::kPairs>;
+
+  CarefulPairs(G g, const Pairs& pairs, double* memory)
+      : p_{{g, pairs.p, memory}},
+        q_{{g, pairs.q, memory + ScaledSide<G>::size(g)}},
+        g_(g),
+        divergence_(pairs.divergence) {}
+
+  HWY_NOINLINE V values(const Lanes& group, Report& report) {
+    group_ = &group;
+    for (Side* side : {&p_, &q_}) {
+      if (!side->is_intact || !side->batch().spread.is_fixed()) side->load_spreads(group);
+      side->load_means(group);
+      side->is_intact = true;
+    }
+    const auto valid = report_invalid<G>(p_, q_, group, report);
+    const V nan = splat<V>(kNaN<double>);
+    if (hn::AllFalse(Tag<double>(), valid)) return nan;
+    const V value = with_divergence(
+        divergence_, [&]<class Policy>(Policy) HWY_ATTR { return Policy::value(*this); });
+    // Between valid Gaussians, only an overflow makes NaN.
+    return hn::IfThenElse(
+        valid, hn::IfThenElse(hn::IsNaN(value), splat<V>(kInfinity<double>), value), nan);
   }
-  return static_cast<double>(kl);
+
+  // What the divergence policies are written in.
+  HWY_INLINE V kl(Direction direction) {
+    return direction == Direction::kForward ? one_way(p_, q_) : one_way(q_, p_);
+  }
+
+ private:
+  struct Side : ScaledSide<G> {
+    bool is_intact = false;
+  };
+
+  // The differences are divided by 2 to this, so their squares' sum is finite wherever KL is.
+  static constexpr int kHeadroom = 32;
+
+  // Works in q's units, and overwrites p.
+  HWY_NOINLINE V one_way(Side& p, Side& q) const {
+    if (!std::exchange(q.is_intact, true)) {
+      q.load_spreads(*group_);
+      q.load_means(*group_);
+    }
+    p.factor();
+    q.factor();
+    const V gaps = pivot_gaps(p, q);
+    p.is_intact = false;
+    const G g = g_;
+    const V headroom = splat<V>(kHeadroom);
+    const auto ratio = [&](V of_p, V of_q) GAUSSKL_INLINE {
+      return times_power(splat<V>(1), of_p - of_q - headroom);
+    };
+    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+      const Wide<V> delta = wide_difference(p.mean(i), q.mean(i));
+      const V unit = chunk_of<G>(q.units(), i);
+      put(g.at(p.memory(), kMean, i),
+          times_power(delta.fraction, delta.exponent - unit - headroom));
+      const V down = ratio(chunk_of<G>(p.units(), i), unit);
+      each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
+        const V across = ratio(entry_of<G>(p.units(), k), entry_of<G>(q.units(), k));
+        double* lower = g.at(p.memory(), kLower, i, k);
+        put(lower,
+            G::below_diagonal(
+                get<G>(lower) * down - get<G>(g.at(q.memory(), kLower, i, k)) * across, i, k));
+      });
+    });
+    return gaps + times_power(divergence<false>(g, p.memory(), q.memory(), p.memory()),
+                              headroom + headroom);
+  }
+
+  HWY_INLINE V pivot_gaps(const Side& p, const Side& q) const {
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      put(g_.at(p.memory(), kRowTotal, i), half_gap_of_ratio(p.pivot(i), q.pivot(i)) +
+                                               (half_log_beyond(q, i) - half_log_beyond(p, i)));
+    });
+    return sum_of_rows(g_, p.memory());
+  }
+
+  // What half the logarithm of a diagonal variance exceeds that of its pivot by, which is cut off.
+  static HWY_INLINE V half_log_beyond(const Side& side, size_t i) {
+    if (side.batch().is_full()) return splat<V>(0);
+    const V half_log = side.diagonal_spread(i).half_log;
+    const V most = splat<V>(kWidestExponent<V> / 2);
+    const auto is_point = DomainTest<V>(side.batch().form).is_point(chunk_of<G>(side.given(), i));
+    return hn::IfThenElse(is_point, splat<V>(-kInfinity<double>),
+                          half_log - hn::Clamp(half_log, hn::Neg(most), most));
+  }
+
+  Side p_;
+  Side q_;
+  G g_;
+  Divergence divergence_;
+  const Lanes* group_ = nullptr;
+};
+
+template <class G, class T>
+HWY_NOINLINE void settle_in(G g, const Pairs& pairs, Range rows, const RowSet& open, T* out,
+                            Report& report) {
+  const ScaledMemory<G, 2> memory(g);
+  if (memory.get() == nullptr) return report.merge(Report::out_of_memory());
+  CarefulPairs<G> careful(g, pairs, memory.get());
+  each_group<G::kPairs>(
+      rows, [&](size_t row) { return open.contains(row - rows.begin); },
+      [&](const Group<G::kPairs>& group) GAUSSKL_INLINE {
+        alignas(kCacheLine) double values[G::N];
+        put(values, careful.values(group, report));
+        for (size_t i = 0; i < group.count; ++i)
+          write(static_cast<T>(values[i]), out, group.rows[i] - rows.begin);
+      });
+}
+
+template <class T>
+void settle(const Pairs& pairs, Range rows, const RowSet& open, T* out, Report& report) {
+  with_geometry_for(pairs.dim(), open.count(),
+                    [&](auto g) HWY_ATTR { settle_in(g, pairs, rows, open, out, report); });
+}
+
+template <class G>
+HWY_NOINLINE bool find_causes_in(G g, const Batch& batch, Range rows, int32_t* causes) {
+  const ScaledMemory<G, 1> memory(g);
+  if (memory.get() == nullptr) return false;
+  ScaledSide<G> side(g, batch, memory.get());
+  each_group<G::kPairs>(
+      rows, [](size_t) { return true; },
+      [&](const Group<G::kPairs>& group) GAUSSKL_INLINE {
+        if (group.rows[0] == rows.begin || !batch.spread.is_fixed()) side.load_spreads(group);
+        side.load_means(group);
+        alignas(kCacheLine) double found[G::N];
+        put(found, side.cause());
+        for (size_t i = 0; i < group.count; ++i)
+          causes[group.rows[i] - rows.begin] = static_cast<int32_t>(found[i]);
+      });
+  return true;
+}
+
+bool find_causes(const Batch& batch, Range rows, int32_t* causes) {
+  return with_geometry_for(batch.dim, rows.size(),
+                           [&](auto g) HWY_ATTR { return find_causes_in(g, batch, rows, causes); });
 }
 
 }  // namespace
@@ -69,8 +181,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gausskl::impl {
 
-double careful_full(const Pairs& pairs, size_t row, Fault& fault) {
-  return GAUSSKL_DISPATCH(careful_pair)(pairs, row, fault);
+template <class T>
+void settle_carefully(const Pairs& pairs, Range rows, const RowSet& open, T* out, Report& report) {
+  GAUSSKL_DISPATCH(settle<T>)(pairs, rows, open, out, report);
+}
+
+template void settle_carefully(const Pairs&, Range, const RowSet&, float*, Report&);
+template void settle_carefully(const Pairs&, Range, const RowSet&, double*, Report&);
+
+bool find_full_causes(const Batch& batch, Range rows, int32_t* causes) {
+  return GAUSSKL_DISPATCH(find_causes)(batch, rows, causes);
 }
 
 }  // namespace gausskl::impl

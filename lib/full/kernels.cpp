@@ -3,59 +3,29 @@
 
 #include <algorithm>
 
-#include "core/isa.h"
 #include "full/careful.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "full/kernels.cpp"
-#include <hwy/foreach_target.h>
-
-#include "math/simd-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace gausskl::impl::HWY_NAMESPACE {
-namespace {
-
-template <class T>
-size_t count_nan(const T* values, size_t count) {
-  const Tag<T> d;
-  size_t found = 0;
-  size_t i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>)
-    found += hn::CountTrue(d, hn::IsNaN(hn::LoadU(d, values + i)));
-  for (; i < count; ++i) found += std::isnan(read<T>(values, i)) ? 1 : 0;
-  return found;
-}
-
-}  // namespace
-}  // namespace gausskl::impl::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace gausskl::impl {
 namespace {
 
-// Returns false if memory runs out.
 template <class T>
-bool fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
-  const auto missing = [&] { return GAUSSKL_DISPATCH(count_nan<T>)(out, rows.size()); };
-  if constexpr (std::is_same_v<T, float>) {
-    if (!pass_in_float(pairs, rows, out)) return false;
-    const size_t unsure = missing();
-    if (unsure == 0) return true;
-    if (!redo_in_double(pairs, rows, out, unsure)) return false;
-  } else if (!pass_in_double(pairs, rows, out)) {
-    return false;
+void fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
+  constexpr bool kFloat = std::is_same_v<T, float>;
+  if constexpr (kFloat) {
+    if (!pass_in_float(pairs, rows, out)) return report.merge(Report::out_of_memory());
+  } else {
+    if (!pass_in_double(pairs, rows, out)) return report.merge(Report::out_of_memory());
   }
-  for (size_t i = 0, left = missing(); left > 0; ++i) {
-    if (!std::isnan(read<T>(out, i))) continue;
-    --left;
-    Fault fault;
-    write(static_cast<T>(careful_full(pairs, rows.begin + i, fault)), out, i);
-    if (fault.code == GAUSSKL_OUT_OF_MEMORY) return false;
-    if (fault) report.add_invalid(rows.begin + i, fault);
+  RowSet open = open_rows(pairs, rows, out, report);
+  if constexpr (kFloat) {
+    if (!open.empty()) {
+      if (!redo_in_double(pairs, rows, out, open.count()))
+        return report.merge(Report::out_of_memory());
+      keep_open_rows(open, out, rows.size());
+    }
   }
-  return true;
+  if (!open.empty()) settle_carefully(pairs, rows, open, out, report);
+  if (report.code != GAUSSKL_OK) make_nans_alike(out, rows.size());
 }
 
 }  // namespace
@@ -63,12 +33,9 @@ bool fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
 template <class T>
 void FullKernels<T>::values(const Pairs& pairs, Range rows, T* out, Report& report) {
   // A block's inputs are likely to be in cache still if some of its pairs are redone.
-  constexpr size_t kBlock = 4096;
-  for (size_t row = rows.begin; row < rows.end; row += kBlock) {
-    if (!fill_block(pairs, {row, std::min(rows.end, row + kBlock)}, out + (row - rows.begin),
-                    report)) {
-      return report.merge(Report::out_of_memory());
-    }
+  constexpr size_t kBlock = RowSet::kMostRows;
+  for (size_t row = rows.begin; row < rows.end && !report.failed(); row += kBlock) {
+    fill_block(pairs, {row, std::min(rows.end, row + kBlock)}, out + (row - rows.begin), report);
   }
 }
 
@@ -76,4 +43,3 @@ template struct FullKernels<float>;
 template struct FullKernels<double>;
 
 }  // namespace gausskl::impl
-#endif

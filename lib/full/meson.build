@@ -1,7 +1,7 @@
 sources += files(
   'careful.cpp',
-  'equilibrate.cpp',
   'kernels.cpp',
   'pass_double.cpp',
   'pass_float.cpp',
+  'screen.cpp',
 )

@@ -1,4 +1,7 @@
-// Both sides of one pair, each factored in its own units so that nothing overflows.
+// Checks Gaussians of any form and factors them in double, each in units of its own.
+//
+// Every dimension is scaled by a power of two to about unit variance. That is exact, and afterwards
+// nothing overflows but the inverse of an extremely thin factor.
 #if defined(GAUSSKL_FULL_SCALED_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_SCALED_INL_H
 #undef GAUSSKL_FULL_SCALED_INL_H
@@ -6,69 +9,338 @@
 #define GAUSSKL_FULL_SCALED_INL_H
 #endif
 
-#include "full/equilibrate.h"
+#include "core/report.h"
+#include "diagonal/forms-inl.h"
+#include "diagonal/validity-inl.h"
 #include "full/forms-inl.h"
 #include "full/load-inl.h"
+#include "full/validity.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-class ScaledPair {
+// x·2ᵉ, rounded once, for any x and any whole e.
+template <class V>
+HWY_INLINE V times_power(V x, V e) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(x, e);
+  if (hn::AllTrue(hn::DFromV<V>(), hn::Abs(e) < splat<V>(kExponentBias<V>))) [[likely]]
+    return x * power_of_two(e);
+  return narrowed(normalised<V>({x, e}));
+}
+
+// The chunk at row i of an array with a value per dimension, and that row's entry in every lane.
+template <class G>
+HWY_INLINE typename G::V chunk_of(const double* array, size_t i) {
+  return get<G>(array + i * G::kPairs);
+}
+template <class G>
+HWY_INLINE typename G::V entry_of(const double* array, size_t i) {
+  return G::entry(array + i * G::kPairs);
+}
+
+// How many doubles such an array takes.
+template <class G>
+constexpr size_t array_size(G g) {
+  return round_up(g.dim(), G::kPanelRows) * G::kPairs;
+}
+
+// The chunk at row i, with `filler` in the rows that pad it.
+template <class G, class V>
+HWY_INLINE V without_padding(G g, size_t i, V chunk, V filler) {
+  if constexpr (!G::kAlongRows) return chunk;
+  return hn::IfThenElse(hn::FirstN(typename G::Tag(), g.dim() - std::min(i, g.dim())), chunk,
+                        filler);
+}
+
+// Each Gaussian's largest value(i), or `least`.
+template <class G, class Value>
+HWY_INLINE typename G::V largest_of(G g, double least, Value value) {
+  const auto filler = splat<typename G::V>(least);
+  auto largest = filler;
+  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+    largest = hn::Max(largest, without_padding(g, i, value(i), filler));
+  });
+  if constexpr (G::kAlongRows) return hn::MaxOfLanes(typename G::Tag(), largest);
+  return largest;
+}
+
+template <class G>
+class ScaledSide {
  public:
-  using G = AlongRows<double>;
+  using V = typename G::V;
 
-  struct Side {
-    double* memory;
-    long double* log_scale;
-    long double* log_pivot;  // in the caller's units
-  };
+  static constexpr size_t size(G g) { return g.side_size() + 3 * array_size(g); }
 
-  explicit ScaledPair(size_t dim) : g{dim}, sides_(g), matrix_(dim * dim), logs_(4 * dim) {
-    if (!ok()) return;
-    p = {sides_.p(), logs_.get(), logs_.get() + dim};
-    q = {sides_.q(), logs_.get() + 2 * dim, logs_.get() + 3 * dim};
+  // `memory` holds size(g) doubles.
+  ScaledSide(G g, const Batch& batch, double* memory) : g_(g), batch_(batch), memory_(memory) {}
+
+  // Loads and scales the spreads: a factor as a lower one, and a diagonal form as variances.
+  HWY_NOINLINE void load_spreads(const Group<G::kPairs>& group) {
+    load_spread(g_, memory_, batch_, group);
+    is_factored_ = false;
+    spread_cause_ = splat<V>(GAUSSKL_OK);
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      put(array(kGiven) + i * G::kPairs,
+          without_padding(g_, i, get<G>(g_.at(memory_, kDiagonal, i)), splat<V>(1)));
+    });
+    if (!batch_.is_full()) return scale_variances();
+    is_factor() ? scale_factor() : scale_symmetric();
   }
 
-  Fault load(const Pairs& pairs, size_t row) {
-    if (!ok()) return {GAUSSKL_OUT_OF_MEMORY};
-    if (const int32_t code = load_side(pairs.p, row, p)) return {code, GAUSSKL_P};
-    return {load_side(pairs.q, row, q), GAUSSKL_Q};
+  // They stay in the caller's units.
+  HWY_INLINE void load_means(const Group<G::kPairs>& group) {
+    load_array(g_, memory_, kMean, batch_.mean, group);
   }
 
-  const G g;
-  Side p{};
-  Side q{};
+  // Replaces the scaled spreads with their factors, if that is not done yet.
+  HWY_INLINE void factor() {
+    if (!is_factored_) factor_now();
+  }
+
+  // GAUSSKL_OK or why each Gaussian is invalid, once spreads and means are loaded. It may factor.
+  [[nodiscard]] HWY_INLINE V cause() {
+    V cause = splat<V>(GAUSSKL_OK);
+    auto nan = none();
+    auto infinite = none();
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      nan = hn::Or(nan, hn::IsNaN(mean(i)));
+      infinite = hn::Or(infinite, hn::IsInf(mean(i)));
+    });
+    note(cause, nan, GAUSSKL_NAN_INPUT);
+    note(cause, infinite, GAUSSKL_INFINITE_MEAN);
+    if (is_symmetric() && !hn::AllFalse(d, is_ok(cause + spread_cause_))) factor();
+    return hn::IfThenElse(is_ok(cause), spread_cause_, cause);
+  }
+  static HWY_INLINE auto is_ok(V cause) { return cause == splat<V>(GAUSSKL_OK); }
+
+  [[nodiscard]] const Batch& batch() const { return batch_; }
+  [[nodiscard]] double* memory() const { return memory_; }
+  [[nodiscard]] bool is_factor() const { return batch_.info().factor != Factor::none; }
+  [[nodiscard]] bool is_symmetric() const { return batch_.is_full() && !is_factor(); }
+
+  // Dimension i was divided by 2^units()[i].
+  [[nodiscard]] const double* units() const { return array(kUnit); }
+  // The diagonal of the spread, as the caller gave it.
+  [[nodiscard]] const double* given() const { return array(kGiven); }
+
+  // These give the chunk at row i, in the caller's units.
+  [[nodiscard]] HWY_INLINE V mean(size_t i) const { return get<G>(g_.at(memory_, kMean, i)); }
+  // Only a symmetric matrix needs to be factored for it.
+  [[nodiscard]] HWY_INLINE Wide<V> pivot(size_t i) const {
+    if (is_factor()) {
+      const Wide<V> root = widened(chunk_of<G>(given(), i));
+      return root * root;
+    }
+    const V unit = chunk_of<G>(units(), i);
+    return {get<G>(g_.at(memory_, is_symmetric() ? kPivot : kDiagonal, i)), unit + unit};
+  }
+  // For a diagonal form.
+  [[nodiscard]] HWY_INLINE WideSpread<V> diagonal_spread(size_t i) const {
+    WideSpread<V> spread;
+    wide_spread(batch_.form, chunk_of<G>(given(), i), spread);
+    return spread;
+  }
 
  private:
-  [[nodiscard]] bool ok() const {
-    return sides_.ok() && matrix_.get() != nullptr && logs_.get() != nullptr;
+  using Mask = hn::Mask<typename G::Tag>;
+  enum OwnArray : uint8_t { kUnit, kScale /* 2^−unit, or for a precision matrix 2^unit */, kGiven };
+  static constexpr typename G::Tag d{};
+  // The least scaled diagonal entry of a factor whose square has a reciprocal.
+  static constexpr double kThinnest = 0x1p-511;
+
+  [[nodiscard]] HWY_INLINE double* array(OwnArray which) const {
+    return memory_ + g_.side_size() + which * array_size(g_);
+  }
+  static HWY_INLINE Mask none() { return hn::MaskFalse(d); }
+
+  // The first cause noted stays.
+  static HWY_INLINE void note(V& cause, Mask broken, int32_t code) {
+    if constexpr (G::kAlongRows) broken = hn::FirstN(d, hn::AllFalse(d, broken) ? 0 : G::N);
+    cause = hn::IfThenElse(hn::And(broken, is_ok(cause)), splat<V>(code), cause);
   }
 
-  int32_t load_side(const Batch& batch, size_t row, const Side& side) {
-    const size_t dim = g.dim();
-    if (const int32_t code = equilibrate(batch, row, matrix_.get(), side.log_scale)) return code;
-    const int32_t form = scaled_form(batch.form);
-    const Rows scaled{.data = reinterpret_cast<const std::byte*>(matrix_.get()),
-                      .type = GAUSSKL_FLOAT64};
-    load_matrix(g, side.memory, scaled, {{0}, 1, true});
-    const double conditioning = hn::GetLane(prepare(g, side.memory, form).total);
-    for (size_t i = 0; i < dim; ++i) {
-      const long double pivot = *g.at(side.memory, kPivot, i);
-      const long double root = matrix_.get()[i * dim + i];
-      if (form != GAUSSKL_CHOLESKY && !(pivot > 0 && conditioning < kSingularConditioning)) {
-        return GAUSSKL_NOT_POSITIVE_DEFINITE;
-      }
-      // A factor may be so thin that its pivot underflows.
-      side.log_pivot[i] =
-          std::log(form == GAUSSKL_CHOLESKY ? root * root : pivot) + 2 * side.log_scale[i];
+  // Zero on and above the diagonal, and in the padding.
+  [[nodiscard]] HWY_INLINE V strictly_lower(Triangle triangle, size_t i, size_t k) const {
+    return without_padding(g_, i, G::below_diagonal(get<G>(g_.at(memory_, triangle, i, k)), i, k),
+                           splat<V>(0));
+  }
+
+  // Gathers which Gaussians have entries that are not finite.
+  struct Oddities {
+    HWY_INLINE void see(V a, V b) {
+      nan = hn::Or(nan, hn::IsEitherNaN(a, b));
+      largest = hn::Max(largest, hn::Max(hn::Abs(a), hn::Abs(b)));
     }
-    return GAUSSKL_OK;
+    Mask nan;
+    V largest;
+  };
+  HWY_INLINE void note(Oddities seen) {
+    note(spread_cause_, seen.nan, GAUSSKL_NAN_INPUT);
+    note(spread_cause_, hn::IsInf(seen.largest),
+         batch_.info().power < 0 ? GAUSSKL_NOT_POSITIVE_DEFINITE : GAUSSKL_INFINITE_VARIANCE);
   }
 
-  SidesMemory<G> sides_;
-  SmallBuffer<double, kLargestDimOnStack * kLargestDimOnStack> matrix_;
-  SmallBuffer<long double, 4 * kLargestDimOnStack> logs_;
+  HWY_INLINE void scale_symmetric() {
+    const int32_t type = batch_.spread.type;
+    const V least = splat<V>(least_diagonal_for_asymmetry(type));
+    const V tolerance = splat<V>(most_asymmetry(type) * most_asymmetry(type));
+    const V power = splat<V>(batch_.info().power);
+    Oddities seen{none(), splat<V>(0)};
+    auto not_positive = none();
+    auto asymmetric = none();
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      const V diagonal = chunk_of<G>(given(), i);
+      const auto positive = diagonal > splat<V>(0);
+      const V half = hn::Floor(widened(hn::IfThenElse(positive, diagonal, splat<V>(1))).exponent *
+                               splat<V>(0.5));
+      const V scale = power_of_two(hn::Neg(half));
+      seen.see(diagonal, diagonal);
+      not_positive = hn::Or(not_positive, hn::Not(positive));
+      put(array(kUnit) + i * G::kPairs, half * power);
+      put(array(kScale) + i * G::kPairs, scale);
+      put(g_.at(memory_, kDiagonal, i), diagonal * scale * scale);
+    });
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      const V down = chunk_of<G>(array(kScale), i);
+      const V limit = hn::Max(chunk_of<G>(given(), i), least) * down * down * tolerance;
+      each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
+        const V lower = strictly_lower(kLower, i, k);
+        const V upper = strictly_lower(kInverse, i, k);
+        const V across = entry_of<G>(array(kScale), k);
+        const V gap = (lower - upper) * down * across;
+        seen.see(lower, upper);
+        asymmetric = hn::Or(asymmetric, gap * gap > hn::Max(entry_of<G>(given(), k), least) *
+                                                        across * across * limit);
+        put(g_.at(memory_, kLower, i, k), lower * down * across);
+        put(g_.at(memory_, kInverse, i, k), lower * down * across);
+      });
+    });
+    note(seen);
+    note(spread_cause_, not_positive, GAUSSKL_NOT_POSITIVE_DEFINITE);
+    note(spread_cause_, asymmetric, GAUSSKL_ASYMMETRIC);
+  }
+
+  HWY_INLINE void scale_factor() {
+    const bool is_lower = batch_.info().factor == Factor::lower;
+    const Triangle held = is_lower ? kLower : kInverse;
+    const Triangle empty = is_lower ? kInverse : kLower;
+    Oddities seen{none(), splat<V>(0)};
+    auto stray = none();
+    auto singular = none();
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      const V diagonal = chunk_of<G>(given(), i);
+      V largest = hn::Abs(diagonal);
+      seen.see(diagonal, diagonal);
+      singular = hn::Or(singular, diagonal == splat<V>(0));
+      each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
+        const V entry = strictly_lower(held, i, k);
+        const V other = strictly_lower(empty, i, k);
+        seen.see(entry, other);
+        stray = hn::Or(stray, hn::Abs(other) > splat<V>(0));
+        largest = hn::Max(largest, hn::Abs(entry));
+      });
+      const V unit = widened(hn::Clamp(largest, splat<V>(0x1p-1022), splat<V>(0x1p1022))).exponent;
+      const V scale = power_of_two(hn::Neg(unit));
+      put(array(kUnit) + i * G::kPairs, unit);
+      put(g_.at(memory_, kDiagonal, i),
+          hn::CopySignToAbs(hn::Max(hn::Abs(diagonal) * scale, splat<V>(kThinnest)), diagonal));
+      each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
+        put(g_.at(memory_, kLower, i, k), strictly_lower(held, i, k) * scale);
+        put(g_.at(memory_, kInverse, i, k), splat<V>(0));
+      });
+    });
+    note(seen);
+    note(spread_cause_, stray,
+         is_lower ? GAUSSKL_NOT_LOWER_TRIANGULAR : GAUSSKL_NOT_UPPER_TRIANGULAR);
+    note(spread_cause_, singular, GAUSSKL_SINGULAR_FACTOR);
+  }
+
+  HWY_INLINE void scale_variances() {
+    const DomainTest<V> domain(batch_.form);
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      const auto outside = hn::Not(domain.is_valid(splat<V>(0), chunk_of<G>(given(), i)));
+      for (auto unexplained = hn::And(outside, is_ok(spread_cause_)); !hn::AllFalse(d, unexplained);
+           unexplained = hn::And(outside, is_ok(spread_cause_))) {
+        const size_t lane = hn::FindKnownFirstTrue(d, unexplained);
+        note(spread_cause_, hn::SetOnlyFirst(unexplained),
+             diagonal_cause(batch_.form, 0, given()[i * G::kPairs + lane]));
+      }
+      const Wide<V> variance = diagonal_spread(i).variance();
+      const V unit = hn::Floor(variance.exponent * splat<V>(0.5));
+      put(array(kUnit) + i * G::kPairs, unit);
+      put(g_.at(memory_, kDiagonal, i),
+          times_power(variance.fraction, variance.exponent - (unit + unit)));
+    });
+  }
+
+  HWY_NOINLINE void factor_now() {
+    is_factored_ = true;
+    const int32_t form = is_symmetric() ? batch_.form
+                         : is_factor()  ? GAUSSKL_CHOLESKY
+                                        : GAUSSKL_VARIANCE;
+    const V conditioning = prepare(g_, memory_, form).total;
+    if (is_factor())
+      return saturate_inverse(hn::And(is_ok(spread_cause_), hn::Not(hn::IsFinite(conditioning))));
+    if (!is_symmetric()) return;
+    auto definite = conditioning < splat<V>(kSingularConditioning);
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      const V pivot = without_padding(g_, i, get<G>(g_.at(memory_, kPivot, i)), splat<V>(1));
+      definite = hn::And(definite, pivot > splat<V>(0));
+    });
+    note(spread_cause_, hn::Not(definite), GAUSSKL_NOT_POSITIVE_DEFINITE);
+  }
+
+  // An inverse that overflowed must still turn a difference of zero into zero.
+  HWY_INLINE void saturate_inverse(Mask overflowed) const {
+    if (hn::AllFalse(d, overflowed)) return;
+    const V most = splat<V>(1 / kThinnest);
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
+        const V entry = strictly_lower(kInverse, i, k);
+        const auto keeps = hn::Or(hn::Not(overflowed), hn::Abs(entry) < most);
+        put(g_.at(memory_, kInverse, i, k), hn::IfThenElse(keeps, entry, most));
+      });
+    });
+  }
+
+  V spread_cause_{};
+  G g_;
+  const Batch& batch_;
+  double* memory_;
+  bool is_factored_ = false;
 };
+
+// Reports the group's invalid pairs, and returns the lanes of the valid ones.
+template <class G>
+HWY_INLINE auto report_invalid(ScaledSide<G>& p, ScaledSide<G>& q, const Group<G::kPairs>& group,
+                               Report& report) {
+  const typename G::Tag d;
+  const auto of_p = p.cause();
+  const auto of_q = q.cause();
+  const auto valid = hn::And(p.is_ok(of_p), q.is_ok(of_q));
+  const auto invalid = hn::AndNot(valid, hn::FirstN(d, group.count));
+  if (hn::AllFalse(d, invalid)) return valid;
+  const size_t lane = hn::FindKnownFirstTrue(d, invalid);
+  Fault fault{static_cast<int32_t>(hn::ExtractLane(of_p, lane)), GAUSSKL_P};
+  if (!fault) fault = {static_cast<int32_t>(hn::ExtractLane(of_q, lane)), GAUSSKL_Q};
+  report.merge({fault.code, fault.operand, hn::CountTrue(d, invalid), group.rows[lane]});
+  return valid;
+}
+
+// Room for some sides, on the stack up to the dim at which calls promise not to allocate.
+template <class G, size_t kSides>
+class ScaledMemory
+    : public SmallBuffer<double, kSides * ScaledSide<G>::size(G{kLargestDimOnStack})> {
+ public:
+  explicit ScaledMemory(G g) : ScaledMemory::SmallBuffer(kSides * ScaledSide<G>::size(g)) {}
+};
+
+// Calls body(geometry) with the one that suits this many Gaussians. Both give the same bits.
+template <class Body>
+HWY_INLINE auto with_geometry_for(size_t dim, size_t count, Body body) {
+  if (dim > kLargestLaneDim || 6 * count < dim) return body(AlongRows<double>{dim});
+  return body(AcrossLanes<Tag<double>>{dim});
+}
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

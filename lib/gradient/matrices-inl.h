@@ -1,4 +1,4 @@
-// Dense row-major matrices of doubles, in either geometry: one per lane, or one along the vectors.
+// Dense square matrices of doubles, in either geometry: one per lane, or one down the vectors.
 #if defined(GAUSSKL_GRADIENT_MATRICES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_GRADIENT_MATRICES_INL_H
 #undef GAUSSKL_GRADIENT_MATRICES_INL_H
@@ -7,59 +7,213 @@
 #endif
 
 #include "full/geometry-inl.h"
+#include "math/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
+// The entries of a matrix that are not known to be zero, or that are wanted.
+enum class Part : uint8_t { kAll, kLower, kUpper };
+
+// A triangular matrix still holds its zeros.
+struct Matrix {
+  double* data = nullptr;
+  Part part = Part::kAll;
+};
+
+// For a square of as many vectors as they have lanes.
+HWY_INLINE void transpose_square(const double* from, double* to) {
+  constexpr size_t N = kLanes<double>;
+  transpose_rows<double>(
+      [=](size_t lane) { return reinterpret_cast<const std::byte*>(from + lane * N); }, N, to, N);
+}
+
+// A chunk is a vector's worth of a column. Rows that pad the last one reach no other row.
 template <class G>
 class Matrices {
  public:
   using V = Vec<double>;
 
-  explicit Matrices(size_t dim) : dim_(dim), pitch_(round_up(dim * G::kPairs, G::N)) {}
+  explicit Matrices(size_t dim)
+      : dim_(dim),
+        padded_(G::kAlongRows ? round_up(dim, kWidth) : dim),
+        // The extra column keeps a product's chunks out of each other's cache sets.
+        down_(G::kAlongRows ? (padded_ + 1) * N : N) {}
 
-  [[nodiscard]] size_t size() const { return dim_ * pitch_; }
+  [[nodiscard]] size_t size() const {
+    return G::kAlongRows ? padded_ / N * down_ : dim_ * dim_ * N;
+  }
+
   HWY_INLINE double* at(double* matrix, size_t i, size_t j) const {
-    return matrix + i * pitch_ + j * G::kPairs;
+    return matrix + i / kChunkRows * down_ + j * across() + i % kChunkRows;
   }
-  HWY_INLINE V operator()(double* matrix, size_t i, size_t j) const {
-    return G::entry(at(matrix, i, j));
+  HWY_INLINE V chunk(Matrix matrix, size_t i, size_t j) const {
+    return get<G>(at(matrix.data, i, j));
   }
-
-  // Sets each entry to value(i, j).
-  template <class Value>
-  HWY_INLINE void fill(double* matrix, Value value) const {
-    for (size_t i = 0; i < dim_; ++i) {
-      for (size_t j = 0; j < dim_; ++j) G::set_entry(at(matrix, i, j), value(i, j));
-    }
+  HWY_INLINE V entry(Matrix matrix, size_t i, size_t j) const {
+    return G::entry(at(matrix.data, i, j));
   }
 
-  // out = a·b, or aᵀ·b. `out` is neither of them.
-  HWY_NOINLINE void multiply(double* a, double* b, double* out, bool transposes_a = false) const {
-    const size_t across = transposes_a ? pitch_ : G::kPairs;
-    const size_t down = transposes_a ? G::kPairs : pitch_;
-    struct Strips {
-      enum : uint8_t { kLines = 8, kUnrolled = 0, kAlongRows = G::kAlongRows };
-    };
-    each_block<Strips, false>(pitch_ / G::N, [&](size_t first, auto width) GAUSSKL_INLINE {
-      for (size_t i = 0; i < dim_; ++i) {
-        V sums[width];
-        repeat<width>([&](size_t c) GAUSSKL_INLINE { sums[c] = splat<V>(0); });
-        for (size_t k = 0; k < dim_; ++k) {
-          const V factor = G::entry(a + i * down + k * across);
-          repeat<width>([&](size_t c) GAUSSKL_INLINE {
-            sums[c] = hn::MulAdd(factor, get<G>(b + k * pitch_ + (first + c) * G::N), sums[c]);
-          });
-        }
-        repeat<width>([&](size_t c)
-                          GAUSSKL_INLINE { put(out + i * pitch_ + (first + c) * G::N, sums[c]); });
-      }
+  // Calls body(i, j) on the chunks that reach into the lower triangle.
+  template <class Body>
+  HWY_INLINE void each_lower(Body body) const {
+    loop<false>(0, dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<false>(0, std::min(dim_, i + kChunkRows), 1,
+                  [&](size_t j) GAUSSKL_INLINE { body(i, j); });
     });
   }
 
+  // Sets each chunk to value(i, j).
+  template <class Value>
+  HWY_INLINE Matrix fill(double* out, Value value) const {
+    const Matrices m = *this;
+    loop<false>(0, m.dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<false>(0, m.dim_, 1,
+                  [&](size_t j) GAUSSKL_INLINE { put(m.at(out, i, j), value(i, j)); });
+    });
+    return {out};
+  }
+
+  // The same below the diagonal, with diagonal(j) on it and zeros above.
+  template <class Value, class Diagonal>
+  HWY_INLINE Matrix fill_lower(double* out, Value value, Diagonal diagonal) const {
+    const Matrices m = *this;
+    loop<false>(0, m.dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      const size_t end = std::min(m.dim_, i + kChunkRows);
+      loop<false>(0, end - 1, 1, [&](size_t j) GAUSSKL_INLINE {
+        put(m.at(out, i, j), G::below_diagonal(value(i, j), i, j));
+      });
+      loop<false>(end - 1, m.dim_, 1,
+                  [&](size_t j) GAUSSKL_INLINE { put(m.at(out, i, j), splat<V>(0)); });
+      loop<false>(i, end, 1,
+                  [&](size_t j) GAUSSKL_INLINE { G::set_entry(m.at(out, j, j), diagonal(j)); });
+    });
+    return {out, Part::kLower};
+  }
+
+  HWY_NOINLINE Matrix transpose(Matrix matrix, double* HWY_RESTRICT out) const {
+    const Matrices m = *this;
+    for (size_t i = 0; i < m.dim_; i += kChunkRows) {
+      for (size_t j = 0; j < m.dim_; j += kChunkRows)
+        transpose_tile(m.at(matrix.data, j, i), m.at(out, i, j));
+    }
+    if (matrix.part == Part::kAll) return {out};
+    return {out, matrix.part == Part::kLower ? Part::kUpper : Part::kLower};
+  }
+
+  // Copies the lower triangle over the upper one.
+  HWY_NOINLINE Matrix mirror(Matrix matrix) const {
+    const Matrices m = *this;
+    for (size_t i = 0; i < m.dim_; i += kChunkRows) {
+      for (size_t j = 0; j < i; j += kChunkRows)
+        transpose_tile(m.at(matrix.data, i, j), m.at(matrix.data, j, i));
+      if constexpr (G::kAlongRows) {
+        alignas(kCacheLine) double flipped[N * N];
+        double* tile = m.at(matrix.data, i, i);
+        transpose_tile(tile, flipped);
+        for (size_t j = 1; j < N; ++j)
+          put(tile + j * N, hn::IfThenElse(hn::FirstN(Tag<double>(), j), get<G>(flipped + j * N),
+                                           get<G>(tile + j * N)));
+      }
+    }
+    return {matrix.data};
+  }
+
+  // out = a·x, for arrays.
+  HWY_NOINLINE void apply(Matrix a, const double* x, double* HWY_RESTRICT out) const {
+    for (size_t i = 0; i < dim_; i += kChunkRows) {
+      const Range inner = columns_of(a.part, {i, i + kChunkRows});
+      V sum = splat<V>(0);
+      for (size_t k = inner.begin; k < inner.end; ++k)
+        sum = hn::MulAdd(chunk(a, i, k), G::entry(x + k * G::kPairs), sum);
+      put(out + i * G::kPairs, sum);
+    }
+  }
+
+  // out = a·bᵀ. Entries outside `wanted` are right or zero.
+  HWY_NOINLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
+    for (size_t i = 0; i < dim_; i += kHeight * kChunkRows) {
+      const size_t chunks = divide_up(dim_ - i, kChunkRows);
+      if (chunks >= kHeight) {
+        multiply_rows<kHeight>(a, b, out, wanted, i);
+      } else {
+        chunks == 2 ? multiply_rows<2>(a, b, out, wanted, i)
+                    : multiply_rows<1>(a, b, out, wanted, i);
+      }
+    }
+    return {out, wanted};
+  }
+
  private:
+  static constexpr size_t N = G::N;
+  static constexpr size_t kChunkRows = G::kChunkRows;
+  // A product's block, in chunks and columns. It fills the registers.
+  static constexpr size_t kHeight = 3;
+  static constexpr size_t kWidth = G::kAlongRows         ? std::max<size_t>(N, 4)
+                                   : HWY_MAX_BYTES >= 64 ? 4
+                                                         : 3;
+
+  [[nodiscard]] HWY_INLINE size_t across() const { return G::kAlongRows ? N : dim_ * N; }
+
+  // The columns in which some rows meet a part.
+  [[nodiscard]] HWY_INLINE Range columns_of(Part part, Range rows) const {
+    return {part == Part::kUpper ? rows.begin : 0,
+            part == Part::kLower ? std::min(dim_, rows.end) : dim_};
+  }
+
+  static HWY_INLINE void transpose_tile(const double* from, double* to) {
+    if constexpr (G::kAlongRows) {
+      transpose_square(from, to);
+    } else {
+      put(to, get<G>(from));
+    }
+  }
+
+  template <size_t kChunks>
+  HWY_INLINE void multiply_rows(Matrix a, Matrix b, double* out, Part wanted, size_t i) const {
+    const Range rows{i, i + kChunks * kChunkRows};
+    const Range of_a = columns_of(a.part, rows);
+    const Range of_out = columns_of(wanted, rows);
+    const auto block = [&](size_t j, auto width) GAUSSKL_INLINE {
+      const Range of_b = columns_of(b.part, {j, j + width});
+      const bool is_wanted = j < of_out.end && j + width > of_out.begin;
+      const size_t end = is_wanted ? std::min(of_a.end, of_b.end) : 0;
+      multiply_block<kChunks, width>(at(a.data, i, 0), at(b.data, j, 0),
+                                     {std::max(of_a.begin, of_b.begin), end}, at(out, i, j));
+    };
+    size_t j = 0;
+    for (; j + kWidth <= padded_; j += kWidth) block(j, std::integral_constant<size_t, kWidth>());
+    if constexpr (!G::kAlongRows) {
+      if (dim_ - j == 1) block(j, std::integral_constant<size_t, 1>());
+      if (dim_ - j == 2) block(j, std::integral_constant<size_t, 2>());
+      if constexpr (kWidth > 3) {
+        if (dim_ - j == 3) block(j, std::integral_constant<size_t, 3>());
+      }
+    }
+  }
+
+  template <size_t kChunks, size_t kColumns>
+  HWY_INLINE void multiply_block(double* a, double* b, Range inner, double* out) const {
+    const Matrices m = *this;
+    const auto each_sum = [](auto body) GAUSSKL_INLINE {
+      repeat<kColumns>([&](size_t r) GAUSSKL_INLINE {
+        repeat<kChunks>([&](size_t c) GAUSSKL_INLINE { body(c, r); });
+      });
+    };
+    V sums[kChunks][kColumns];
+    each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
+    loop<false>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
+      each_sum([&](size_t c, size_t r) GAUSSKL_INLINE {
+        sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), m.entry({b}, r, k), sums[c][r]);
+      });
+    });
+    each_sum([&](size_t c, size_t r)
+                 GAUSSKL_INLINE { put(m.at(out, c * kChunkRows, r), sums[c][r]); });
+  }
+
   size_t dim_;
-  size_t pitch_;
+  size_t padded_;
+  size_t down_;
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

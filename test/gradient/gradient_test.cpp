@@ -1,68 +1,10 @@
 // The reference is a central difference of the quad-precision divergence.
-#include "support/checks.h"
+#include "support/gradients.h"
 
 namespace gausskl::test {
 namespace {
 
-template <class T>
-using Four = std::array<std::vector<T>, 4>;
-
-template <class T, class P, class Q, class... Upstream>
-Four<T> gradients_of(const P& p, const Q& q, std::array<size_t, 4> sizes, const Options& options,
-                     const Upstream&... upstream) {
-  Four<T> g;
-  for (size_t i = 0; i < 4; ++i) g[i].assign(sizes[i], -7);
-  REQUIRE(kl_gradient(p, q, upstream...,
-                      {.p_mean = g[0], .p_spread = g[1], .q_mean = g[2], .q_spread = g[3]}, options)
-              .written());
-  return g;
-}
-
-template <class T, class... Upstream>
-Four<T> gradients_of(const Gaussians<T>& p, const Gaussians<T>& q, const Upstream&... upstream) {
-  return gradients_of<T>(p.view(), q.view(),
-                         {p.mean.size(), p.spread.size(), q.mean.size(), q.spread.size()}, {},
-                         upstream...);
-}
-
-template <class T>
-Gaussians<Quad> widened(const Gaussians<T>& g, size_t row) {
-  const Gaussians<T> one = g.repeat(row, 1);
-  return {
-      g.form, g.dim, {one.mean.begin(), one.mean.end()}, {one.spread.begin(), one.spread.end()}};
-}
-
-// For entry `index` of one of a pair's four arrays.
-Quad exact_derivative(std::array<Gaussians<Quad>, 2> sides, size_t input, size_t index) {
-  Gaussians<Quad>& g = sides[input / 2];
-  std::vector<Quad>& array = input % 2 == 0 ? g.mean : g.spread;
-  Quad share = 1;
-  if (input % 2 == 1 && is_full(g.form)) {
-    const size_t i = index / g.dim;
-    const size_t j = index % g.dim;
-    if (g.form == GAUSSKL_CHOLESKY ? i < j : g.form == GAUSSKL_UPPER_CHOLESKY && i > j) return 0;
-    // The lower entry stands for both of a symmetric pair.
-    if (g.form < GAUSSKL_CHOLESKY && i != j) {
-      share = 0.5;
-      index = std::max(i, j) * g.dim + std::min(i, j);
-    }
-  }
-  const bool relative = input % 2 == 1 && (g.form <= GAUSSKL_STDDEV || g.form == GAUSSKL_PRECISION);
-  const bool diagonal = !is_full(sides[0].form) && !is_full(sides[1].form);
-  Quad step = (diagonal ? 0x1p-32 : 0x1p-38) * (relative ? array[index] : 1);
-  if (diagonal && g.form == GAUSSKL_SOFTPLUS_STDDEV && array[index] > 1) step *= array[index];
-  // The divergence is quadratic in a mean, so a long step is exact.
-  if (diagonal && input % 2 == 0)
-    step = quad_exp(exact_log_variance(sides[1].form, sides[1].spread[index]) / 2);
-  const auto at = [&, start = array[index]](Quad offset) {
-    array[index] = start + offset;
-    if (!diagonal) return exact_full<double>(Dense(sides[0], 0), Dense(sides[1], 0)).value;
-    return exact_term(element_of(sides[0], 0, index), element_of(sides[1], 0, index));
-  };
-  return share * (8 * (at(step) - at(-step)) - (at(2 * step) - at(-2 * step))) / (12 * step);
-}
-
-// The bound in docs/accuracy.md.
+// The bound in docs/gradients.md.
 template <class T>
 double worst_diagonal_excess(const Gaussians<T>& p, const Gaussians<T>& q) {
   const Four<T> g = gradients_of(p, q);
@@ -114,52 +56,6 @@ TEST_CASE_TEMPLATE("diagonal gradients meet their bound for every pair of forms"
         p.mean[0] = 0;
         CHECK(worst_diagonal_excess(p.as<T>(form_p), p.moved(random, step, step).as<T>(form_q)) <=
               1);
-      }
-    }
-  }
-}
-
-template <class T>
-double worst_full_excess(const Gaussians<T>& p, const Gaussians<T>& q, Random& random) {
-  const Four<T> g = gradients_of(p, q);
-  const size_t row = random.below(p.count());
-  const std::array sides{widened(p, row), widened(q, row)};
-  const Quad condition = std::max(Dense(p, row).condition(), Dense(q, row).condition());
-  const Quad unit = 16 * static_cast<Quad>(p.dim) * condition * condition *
-                    std::numeric_limits<double>::epsilon();
-  double worst = 0;
-  for (size_t input = 0; input < 4; ++input) {
-    const size_t length = g[input].size() / p.count();
-    const T* values = &g[input][row * length];
-    Quad largest = 0;
-    for (size_t i = 0; i < length; ++i) largest = std::max(largest, quad_abs(values[i]));
-    const Quad bound =
-        (std::numeric_limits<T>::epsilon() + unit) * largest + (p.form == q.form ? 0 : unit);
-    for (size_t i = 0; i < std::min<size_t>(length, p.dim > 9 ? 2 : 9); ++i) {
-      const size_t index = length <= 9 ? i : random.below(length);
-      const Quad error = quad_abs(values[index] - exact_derivative(sides, input, index));
-      worst = std::max(worst,
-                       std::isnan(values[index]) ? INFINITY : static_cast<double>(error / bound));
-    }
-  }
-  return worst;
-}
-
-TEST_CASE_TEMPLATE("full gradients meet their bound for every pair of forms", T, float, double) {
-  Random random(2);
-  std::vector<int32_t> forms(kFullForms.begin(), kFullForms.end());
-  forms.insert(forms.end(), kDiagonalForms.begin(), kDiagonalForms.end());
-  for (const int32_t form_p : forms) {
-    for (const int32_t form_q : forms) {
-      if (!is_full(form_p) && !is_full(form_q)) continue;
-      for (const size_t dim : {size_t{3}, form_p == form_q ? 21 : 1 + random.below(5)}) {
-        CAPTURE(form_p);
-        CAPTURE(form_q);
-        CAPTURE(dim);
-        const Factors p = Factors(dim, 11).moved(random, 1, 0.5);
-        const double step = dim == 3 && form_p == form_q ? 1e-5 : 0.5;
-        CHECK(worst_full_excess(p.as<T>(form_p), p.moved(random, step, step).as<T>(form_q),
-                                random) <= 1);
       }
     }
   }
