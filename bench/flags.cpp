@@ -1,5 +1,5 @@
 #include <benchmark/benchmark.h>
-#include <gausskl/gausskl.h>
+#include <gausskl/gausskl.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -24,7 +24,7 @@ Words split(const std::string& text) {
 struct Choice {
   const char* flag;
   std::string Workload::* field;
-  const char* values;
+  std::string values;
 };
 
 struct Size {
@@ -32,20 +32,30 @@ struct Size {
   size_t Workload::* field;
 };
 
-// In the order of gausskl_form, which has the standard normal between diagonal and full.
-constexpr const char* kForms =
-    "variance,stddev,log_variance,log_stddev,precision,softplus_stddev,"
-    "covariance,precision_matrix,cholesky,upper_cholesky";
-constexpr Choice kChoices[]{
-    {"--call", &Workload::call,
-     "kl,symmetric,terms,sum,latency,gradient,pairwise,nearest,make_bank"},
-    {"--form", &Workload::form, kForms},
-    {"--type", &Workload::type, "float,double,float16,bfloat16"},
-    {"--operands", &Workload::operands,
-     "paired,standard,one_to_many,shared_spread,strided,gathered"},
-    {"--data", &Workload::data, "far,close,degenerate,invalid,clustered,heavy,identical"}};
-constexpr Size kSizes[]{
-    {"--dim", &Workload::dim}, {"--count", &Workload::count}, {"--queries", &Workload::queries}};
+std::string form_names() {
+  std::string names;
+  for (const FormInfo& form : forms) names.append(names.empty() ? "" : ",").append(form.name);
+  return names;
+}
+
+std::vector<Choice> choices() {
+  return {{"--call", &Workload::call,
+           "kl,symmetric,terms,sum,latency,gradient,pairwise,nearest,search,make_bank"},
+          {"--form", &Workload::form, form_names()},
+          {"--type", &Workload::type, "float,double,float16,bfloat16"},
+          {"--operands", &Workload::operands,
+           "paired,standard,diagonal_q,one_to_many,shared_spread,strided,gathered,fortran,channel_"
+           "first"},
+          {"--data", &Workload::data,
+           "far,close,mixed,degenerate,invalid,clustered,heavy,identical,tiny,huge,collapsed,apart,"
+           "nan_padding,zero_padding,zero_column,some_zeros"},
+          {"--timing", &Workload::timing, "throughput,dependent,cold,busy_core"}};
+}
+
+constexpr Size kSizes[]{{"--dim", &Workload::dim},
+                        {"--count", &Workload::count},
+                        {"--queries", &Workload::queries},
+                        {"--elements", &Workload::elements}};
 constexpr const char* kIsas = "avx512,avx2,neon,baseline";
 constexpr size_t kLargestSize = 1'000'000'000;
 
@@ -63,7 +73,7 @@ size_t number(const std::string& flag, const std::string& word, size_t least, si
 }
 
 Workload with(Workload workload, const std::string& flag, const std::string& word) {
-  for (const Choice& choice : kChoices) {
+  for (const Choice& choice : choices()) {
     if (flag != choice.flag) continue;
     workload.*choice.field = chosen(flag, word, choice.values);
     return workload;
@@ -76,25 +86,23 @@ Workload with(Workload workload, const std::string& flag, const std::string& wor
   throw std::invalid_argument("unknown flag " + flag + "; see --help");
 }
 
+// Whole vectors of pairs where there is room, so that no contender has a ragged end.
+void count_from_elements(Workload& w) {
+  if (w.elements == 0) return;
+  const size_t count =
+      w.elements / w.dim / (form_info(w.form_id()).shape == Shape::full ? w.dim : 1);
+  w.count = count < 16 ? std::max<size_t>(count, 1) : count / 16 * 16;
+}
+
 }  // namespace
-
-int32_t Workload::form_code() const {
-  const Words forms = split(kForms);
-  const auto code = static_cast<int32_t>(std::ranges::find(forms, form) - forms.begin()) + 1;
-  return code < GAUSSKL_STANDARD_NORMAL ? code : code + 1;
-}
-
-std::string Workload::label() const {
-  if (!name.empty()) return name;
-  return call + "/" + form + "/" + type + (operands != "paired" ? "/" + operands : "") +
-         (data != "far" ? "/" + data : "") + "/" +
-         (is_scoring() ? std::to_string(queries) + "x" : "") + std::to_string(count) + "x" +
-         std::to_string(dim);
-}
 
 Plan parse_flags(const Words& arguments) {
   Plan plan;
   for (const std::string& argument : arguments) {
+    if (argument == "--no-peers") {
+      plan.has_peers = false;
+      continue;
+    }
     if (argument == "--quick" || argument == "--peers") {
       (argument == "--quick" ? plan.quick : plan.every_peer) = true;
       continue;
@@ -116,6 +124,7 @@ Plan parse_flags(const Words& arguments) {
       plan.workloads = product;
     }
   }
+  for (Workload& workload : plan.workloads) count_from_elements(workload);
   if (plan.workloads.empty()) plan.workloads = named_workloads(plan.quick);
   return plan;
 }
@@ -126,12 +135,15 @@ void print_usage() {
       "With no flags it runs named workloads on every instruction set, from one thread to all.\n\n"
       "  --quick      shorter runs and smaller banks\n"
       "  --peers      show every peer's time and error, not only the fastest's\n"
+      "  --no-peers   time gausskl alone, and beside itself on clean data\n"
       "  --isa=       %s\n"
       "  --threads=   thread counts; 0 is the library's default\n\n"
       "These describe your own workloads. Each takes a list, and every combination runs.\n\n"
-      "  --dim=128 --count=256 --queries=1\n",
+      "  --dim=128 --count=256 --queries=1\n"
+      "  --elements=N sets the count, so that each array of spreads has about N elements\n",
       kIsas);
-  for (const Choice& choice : kChoices) std::printf("  %s=%s\n", choice.flag, choice.values);
+  for (const Choice& choice : choices())
+    std::printf("  %s=%s\n", choice.flag, choice.values.c_str());
   std::printf("\nGoogle Benchmark's flags work too:\n\n");
   benchmark::PrintDefaultHelp();
 }

@@ -13,6 +13,8 @@
 namespace gausskl::bench {
 namespace {
 
+using impl::Isa;
+
 std::vector<size_t> one_to_all_threads(bool quick) {
   cpu_set_t allowed;
   sched_getaffinity(0, sizeof allowed, &allowed);
@@ -21,10 +23,6 @@ std::vector<size_t> one_to_all_threads(bool quick) {
   for (size_t count = 1; count < all; count *= quick ? all : 2) counts.push_back(count);
   counts.push_back(all);
   return counts;
-}
-
-Trial make_trial(const Workload& workload, Setting setting) {
-  return workload.is_scoring() ? scoring_trial(workload, setting) : paired_trial(workload, setting);
 }
 
 class Runner {
@@ -66,7 +64,7 @@ class Runner {
       trial_ = make_trial(workload, setting);
       current_ = number;
     }
-    measure(state, trial_, memory_bandwidth(setting));
+    measure(state, workload, trial_, memory_bandwidth(setting));
   }
 
   const char* progress_end_;  // null to show no progress
@@ -91,7 +89,8 @@ void add_plan(Runner& runner, const Plan& plan) {
         if (workload.call == "latency" && threads > 1 && plan.threads.empty()) continue;
         runner.add(workload,
                    {impl::active_isa(), static_cast<int>(threads),
-                    static_cast<int>(threads != 0 ? threads : one_to_all_threads(true).back())});
+                    static_cast<int>(threads != 0 ? threads : one_to_all_threads(true).back()),
+                    plan.has_peers});
       }
     }
   }

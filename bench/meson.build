@@ -10,6 +10,9 @@ peer_args = get_option('peer_args')
 subdir('peers')
 
 compiler = '@0@ @1@'.format(cpp.get_id(), cpp.version())
+if compilers.keys().length() > 1
+  compiler += ', and @0@ @1@ too for peers'.format(second_id, compilers[second_id])
+endif
 if peer_args.length() > 0
   compiler += ', peers with ' + ' '.join(peer_args)
 endif
@@ -29,6 +32,7 @@ executable(
     'inputs.cpp',
     'main.cpp',
     'paired_trial.cpp',
+    'peer_list.cpp',
     'scoring_trial.cpp',
     'table.cpp',
     'trial.cpp',
@@ -37,7 +41,7 @@ executable(
   objects: gausskl_lib.extract_all_objects(recursive: true),
   include_directories: [public_includes, private_includes, include_directories('../test')],
   dependencies: [benchmark_dep, openmp_dep, cpp.find_library('mvec', required: false)],
-  link_with: peer_libs,
+  link_whole: peer_libs,
   cpp_args: [
     '-DBENCH_COMPILER="@0@"'.format(compiler),
     '-DBENCH_LIBRARIES="@0@"'.format(libraries),

@@ -1,7 +1,9 @@
 // The contenders for calls that take Gaussians pair by pair.
-#include <numeric>
+#include <cstring>
 
 #include "inputs.h"
+#include "peer_list.h"
+#include "stored_array.h"
 #include "support/reference.h"
 #include "trial.h"
 
@@ -10,74 +12,56 @@ namespace {
 
 using Role = Contender::Role;
 
-// One array, laid out as the workload asks. S is how gausskl gets it; peers always get T.
 template <class T, class S>
-struct Laid {
-  std::vector<T> values;
-  std::vector<S> halves;
-  size_t length;
-  size_t stride;
+struct StoredBatch {
+  int32_t form;
+  size_t dim;
+  StoredArray<T, S> mean;
+  StoredArray<T, S> spread;
+  Array<const S> mean_view = mean.input();
+  Array<const S> spread_view = spread.input();
+  std::span<const S> packed_mean = mean.stored();
+  std::span<const S> packed_spread = spread.stored();
 
-  Laid(std::vector<T>& packed, size_t row_length, size_t row_stride)
-      : length(row_length), stride(row_stride) {
-    if constexpr (!std::is_same_v<T, S>) test::to_halves<S>(packed);
-    const size_t count = stride == 0 ? 1 : packed.size() / length;
-    values.resize(std::max(length, count * stride));
-    for (size_t i = 0; i < count; ++i)
-      std::copy_n(&packed[i * length], length, &values[i * stride]);
-    // The reference reads the packed rows, so a shared row is repeated there.
-    for (size_t i = length; stride == 0 && i < packed.size(); ++i) packed[i] = packed[i - length];
-    if constexpr (!std::is_same_v<T, S>) halves = test::to_halves<S>(values);
-  }
+  StoredBatch(Gaussians<T>& from, Layout mean_layout, Layout spread_layout)
+      : form(from.form),
+        dim(from.dim),
+        mean(from.mean, dim, mean_layout),
+        spread(from.spread, from.length(), spread_layout) {}
 
-  [[nodiscard]] const std::vector<S>& stored() const {
-    if constexpr (std::is_same_v<T, S>) return values;
-    if constexpr (!std::is_same_v<T, S>) return halves;
-  }
-  [[nodiscard]] Array<const S> view() const {
-    if (stride == 0) return shared(stored());
-    return stride == length ? detail::view(stored())
-                            : rows(stored().data(), values.size() / stride, elements(stride));
-  }
+  [[nodiscard]] auto view() const { return test::batch(form, dim, mean_view, spread_view); }
+  // As a caller with plain containers makes it, whose layout the compiler knows.
+  [[nodiscard]] auto packed() const { return test::batch(form, dim, packed_mean, packed_spread); }
+  [[nodiscard]] size_t bytes() const { return mean.bytes() + spread.bytes(); }
 };
+
+// Always 0, but the processor must wait for `result` to learn that.
+size_t zero_after(const auto& result) {
+  uint32_t bits = 0;
+  std::memcpy(&bits, &result, sizeof bits);
+  uint32_t mask = 0;
+  asm volatile("" : "+r"(mask));
+  return bits & mask;
+}
 
 template <class T, class S>
 class PairedRun {
  public:
-  explicit PairedRun(const Workload& w)
+  PairedRun(const Workload& w, Inputs<T> inputs)
       : w_(w),
-        inputs_(make_inputs<T>(w)),
-        mean_p_(lay(inputs_.p.mean, w.dim, false)),
-        spread_p_(lay(inputs_.p.spread, inputs_.p.length(), is("shared_spread"))),
-        mean_q_(lay(inputs_.q.mean, w.dim, is("one_to_many"))),
-        spread_q_(
-            lay(inputs_.q.spread, inputs_.p.length(), is("one_to_many") || is("shared_spread"))),
+        p_(inputs.p, layout(false), layout(is("shared_spread"))),
+        q_(inputs.q, layout(is("one_to_many")), layout(is("one_to_many") || is("shared_spread"))),
         out_(w.count * (w.call == "terms" ? w.dim : 1)) {
     if (is("gathered")) indices_ = test::Random(2).indices(w.count, w.count);
-    // Quad precision is slow, so the error is that of the first rows.
-    const size_t cost = inputs_.p.length() * (test::is_full(inputs_.p.form) ? w.dim : 16);
-    const Gaussians<T> standard = test::Moments(w.dim, 1).as<T>(GAUSSKL_VARIANCE);
-    for (size_t i = 0; i < w.count && (i * cost < 200'000) && cost < 3'000'000; ++i) {
-      const size_t row = indices_.empty() ? i : static_cast<size_t>(indices_[i]);
-      exact_.push_back(test::exact_kl(inputs_.p, row, is("standard") ? standard : inputs_.q,
-                                      is("standard") ? 0 : row, w.call == "symmetric")
-                           .value);
+    if (w.call == "gradient") {
+      mean_gradient_.emplace(inputs.p.mean, w.dim, layout(false));
+      spread_gradient_.emplace(inputs.p.spread, inputs.p.length(), layout(is("shared_spread")));
+    } else if (w.call != "sum") {
+      find_exact(inputs);
     }
-    form_ = inputs_.p.form;
-    inputs_ = {};
   }
 
-  // Building the views is part of the call that is timed.
-  template <class Call>
-  std::function<void(size_t)> timed(Call call) const {
-    const auto p = [this] { return test::batch(form_, w_.dim, mean_p_view_, spread_p_view_); };
-    const auto q = [this] { return test::batch(form_, w_.dim, mean_q_view_, spread_q_view_); };
-    if (standard_) return repeated([=] { call(p(), standard_normal); });
-    if (indices_.empty()) return repeated([=] { call(p(), q()); });
-    return repeated([=, this] { call(p().gather(indices_), q().gather(indices_)); });
-  }
-
-  std::function<void(size_t)> ours(int threads) {
+  Repeated ours(int threads) {
     const Options options{.threads = threads};
     if (w_.call == "symmetric") {
       return timed([=, this](const auto& p, const auto& q) {
@@ -89,12 +73,9 @@ class PairedRun {
         require_written(kl_terms(p, q, out_, options));
       });
     }
-    if (w_.call == "gradient") {
-      scratch_.resize(mean_p_.length * w_.count +
-                      (spread_p_.stride == 0 ? 1 : w_.count) * spread_p_.length);
-      const auto mean = std::span(scratch_).first(mean_p_.length * w_.count);
-      const auto spread = std::span(scratch_).subspan(mean.size());
-      return timed([=](const auto& p, const auto& q) {
+    if (mean_gradient_ && spread_gradient_) {
+      return timed([options, mean = mean_gradient_->output(), spread = spread_gradient_->output()](
+                       const auto& p, const auto& q) {
         require_written(kl_gradient(p, q, {.p_mean = mean, .p_spread = spread}, options));
       });
     }
@@ -102,7 +83,7 @@ class PairedRun {
       return timed([=, this](const auto& p, const auto& q) {
         const Result<double> sum = kl_sum(p, q, options);
         require_written(sum.status);
-        out_[0] = static_cast<T>(sum.value);
+        out_.back() = static_cast<T>(sum.value);
       });
     }
     return timed(
@@ -110,64 +91,66 @@ class PairedRun {
   }
 
   // Empty if the peer does not cover this workload.
-  std::function<void(size_t)> peer(bool (*run)(const PeerJob<T>&, bool), bool flat, int threads) {
-    const auto operand = [&](const auto& mean, const auto& spread) {
-      return PeerOperand<T>{mean.values.data(), spread.values.data(), mean.stride, spread.stride,
+  Repeated peer(const PeerCalls<T>& calls, bool flat, int threads) {
+    if (calls.choose == nullptr || p_.mean.is_transposed()) return {};
+    const auto operand = [&](const StoredBatch<T, S>& side, Spread form) {
+      return PeerOperand<T>{form,
+                            side.mean.values(),
+                            side.spread.values(),
+                            side.mean.row_stride(),
+                            side.spread.row_stride(),
                             indices_.empty() ? nullptr : indices_.data()};
     };
     scratch_.resize(2 * w_.dim * static_cast<size_t>(std::max(threads, 1)));
-    const PeerJob<T> job{form_,
-                         w_.dim,
-                         w_.count,
-                         operand(mean_p_, spread_p_),
-                         operand(mean_q_, spread_q_),
-                         standard_,
-                         w_.call == "symmetric",
-                         w_.call == "terms",
-                         out_.data(),
-                         scratch_.data()};
-    // The full peers know no standard normal.
-    if ((standard_ && test::is_full(form_)) || !run(job, flat)) return {};
+    const auto job = std::make_shared<PeerJob<T>>(
+        PeerJob<T>{.dim = w_.dim,
+                   .count = w_.count,
+                   .p = operand(p_, spread_of(p_.form)),
+                   .q = operand(q_, is("standard") ? Spread::standard_normal : spread_of(q_.form)),
+                   .symmetric = w_.call == "symmetric",
+                   .terms = w_.call == "terms",
+                   .flat = flat,
+                   .out = out_.data(),
+                   .scratch = scratch_.data()});
+    const PeerKernel<T> kernel = calls.choose(*job);
+    if (kernel == nullptr) return {};
+    if (w_.timing == "dependent") {
+      return repeated([=, this] {
+        kernel(*job);
+        const size_t zero = zero_after(out_.back());
+        job->p.mean += zero;
+        job->p.spread += zero;
+      });
+    }
     if (threads <= 1 || w_.count < static_cast<size_t>(threads))
-      return repeated([=] { run(job, flat); });
+      return repeated([=] { kernel(*job); });
     return repeated([=] {
-      share_out(threads, job.count, [&](size_t begin, size_t end) {
-        PeerJob<T> part = job;
-        for (PeerOperand<T>* side : {&part.p, &part.q}) {
-          if (side->indices != nullptr) {
-            side->indices += begin;
-          } else {
-            side->mean += begin * side->mean_stride;
-            side->spread += begin * side->spread_stride;
-          }
-        }
-        part.count = end - begin;
-        part.out += begin * (job.terms ? job.dim : 1);
-        part.scratch += 2 * job.dim * ((end * static_cast<size_t>(threads) - 1) / job.count);
-        run(part, flat);
+      share_out(threads, job->count, [&](size_t begin, size_t end) {
+        kernel(part_of(*job, begin, end, (end * static_cast<size_t>(threads) - 1) / job->count));
       });
     });
   }
 
-  template <Isa kIsa>
-  std::function<void(size_t)> reading(int threads) const {
-    if (!is("paired") && !standard_) return {};
-    return repeated([=, this] {
+  Repeated reading(int threads) {
+    if (!is_packed() || test::is_full(p_.form)) return {};
+    return repeated([=, this, read = active_reader(), streams = is("standard") ? 2U : 4U] {
       share_out(threads, w_.count * w_.dim, [&](size_t begin, size_t end) {
-        const void* arrays[]{&mean_p_.stored()[begin], &spread_p_.stored()[begin],
-                             &mean_q_.stored()[begin], &spread_q_.stored()[begin]};
-        benchmark::DoNotOptimize(
-            read_only<kIsa>(arrays, standard_ ? 2 : 4, (end - begin) * sizeof(S)));
+        const void* arrays[]{&p_.packed_mean[begin], &p_.packed_spread[begin],
+                             &q_.packed_mean[begin], &q_.packed_spread[begin]};
+        benchmark::DoNotOptimize(read(arrays, streams, (end - begin) * sizeof(S)));
       });
     });
   }
 
-  // Of the results now in out_, over the rows whose exact value is finite.
-  [[nodiscard]] double worst_error() const {
+  // Runs a contender once. The error is over the rows whose exact value is finite.
+  std::optional<double> worst_error(const Repeated& contender) {
+    std::ranges::fill(out_, NAN);
+    contender(1);
+    if (exact_.empty()) return {};
     const size_t width = out_.size() / w_.count;
     double worst = 0;
     for (size_t i = 0; i < exact_.size(); ++i) {
-      if (!(exact_[i] > 0 && exact_[i] < INFINITY)) continue;
+      if (!(exact_[i] > 0 && exact_[i] < std::numeric_limits<T>::max())) continue;
       const test::Quad result =
           std::accumulate(&out_[i * width], &out_[i * width] + width, test::Quad{0});
       const auto error = static_cast<double>(test::quad_abs(result / exact_[i] - 1));
@@ -175,32 +158,75 @@ class PairedRun {
     }
     return worst;
   }
-  [[nodiscard]] bool has_reference() const {
-    return !exact_.empty() && w_.call != "sum" && w_.call != "gradient";
-  }
 
   [[nodiscard]] double bytes() const {
-    const auto of = [&](const auto& laid) {
-      return laid.length * (laid.stride == 0 ? 1 : w_.count) * sizeof(S);
-    };
-    return static_cast<double>(of(mean_p_) + of(spread_p_) +
-                               (standard_ ? 0 : of(mean_q_) + of(spread_q_)) +
+    return static_cast<double>(p_.bytes() + (is("standard") ? 0 : q_.bytes()) +
                                out_.size() * sizeof(T));
   }
 
  private:
   [[nodiscard]] bool is(const char* operands) const { return w_.operands == operands; }
-  Laid<T, S> lay(std::vector<T>& packed, size_t length, bool shares) const {
-    return {packed, length, shares ? 0 : is("strided") ? 2 * length : length};
+  [[nodiscard]] bool is_packed() const {
+    return is("paired") || is("standard") || is("diagonal_q");
+  }
+  [[nodiscard]] Layout layout(bool shares) const {
+    return shares ? Layout::shared : layout_for(w_.operands);
+  }
+
+  // Quad precision is slow, so the error is that of the first rows.
+  void find_exact(const Inputs<T>& inputs) {
+    const size_t cost = inputs.p.length() * (test::is_full(inputs.p.form) ? w_.dim : 16);
+    const Gaussians<T> standard = test::Moments(w_.dim, 1).as<T>(GAUSSKL_VARIANCE);
+    for (size_t i = 0; i < w_.count && (i * cost < 200'000) && cost < 3'000'000; ++i) {
+      const size_t row = indices_.empty() ? i : static_cast<size_t>(indices_[i]);
+      exact_.push_back(test::exact_kl(inputs.p, row, is("standard") ? standard : inputs.q,
+                                      is("standard") ? 0 : row, w_.call == "symmetric")
+                           .value);
+    }
+  }
+
+  // Building the views is part of the call that is timed.
+  template <class Call>
+  Repeated timed(Call call) {
+    Repeated calls;
+    if (is("standard")) {
+      calls = repeated([=, this] { call(p_.packed(), standard_normal); });
+    } else if (is_packed()) {
+      calls = repeated([=, this] { call(p_.packed(), q_.packed()); });
+    } else if (indices_.empty()) {
+      calls = repeated([=, this] { call(p_.view(), q_.view()); });
+    } else {
+      calls = repeated([=, this] { call(p_.view().gather(indices_), q_.view().gather(indices_)); });
+    }
+    if (w_.timing != "dependent") return calls;
+    if (!is("paired") || w_.call == "gradient")
+      throw std::runtime_error("dependent calls are timed on the values of paired operands");
+    return repeated([=, this] {
+      call(p_.packed(), q_.packed());
+      const size_t zero = zero_after(out_.back());
+      for (auto* array : {&p_.packed_mean, &p_.packed_spread})
+        *array = {array->data() + zero, array->size()};
+    });
+  }
+
+  static PeerJob<T> part_of(PeerJob<T> job, size_t begin, size_t end, size_t thread) {
+    for (PeerOperand<T>* side : {&job.p, &job.q}) {
+      if (side->indices != nullptr) {
+        side->indices += begin;
+      } else {
+        side->mean += begin * side->mean_stride;
+        side->spread += begin * side->spread_stride;
+      }
+    }
+    job.count = end - begin;
+    job.out += begin * (job.terms ? job.dim : 1);
+    job.scratch += 2 * job.dim * thread;
+    return job;
   }
 
   Workload w_;
-  Inputs<T> inputs_;
-  Laid<T, S> mean_p_, spread_p_, mean_q_, spread_q_;
-  Array<const S> mean_p_view_ = mean_p_.view(), spread_p_view_ = spread_p_.view();
-  Array<const S> mean_q_view_ = mean_q_.view(), spread_q_view_ = spread_q_.view();
-  bool standard_ = is("standard");
-  int32_t form_;
+  StoredBatch<T, S> p_, q_;
+  std::optional<StoredArray<T>> mean_gradient_, spread_gradient_;
   std::vector<int64_t> indices_;
   std::vector<T> out_;
   std::vector<T> scratch_;
@@ -209,45 +235,26 @@ class PairedRun {
 
 template <class T, class S>
 Trial trial_for(const Workload& w, Setting setting) {
-  const auto run = std::make_shared<PairedRun<T, S>>(w);
-  Trial trial{.contenders = {},
-              .bytes = run->bytes(),
-              .pairs = static_cast<double>(w.count),
-              .latency = w.call == "latency"};
-  // Every contender holds `run`, which its closure points into.
-  const auto add = [&](const std::string& name, Role role, const auto& owner,
-                       const std::function<void(size_t)>& timed, bool computes = true) {
+  const auto run = std::make_shared<PairedRun<T, S>>(w, make_inputs<T>(w));
+  Trial trial{.contenders = {}, .bytes = run->bytes(), .pairs = static_cast<double>(w.count)};
+  const auto add = [&](const std::string& name, Role role, const Repeated& timed,
+                       bool computes = true) {
     if (!timed) return;
-    timed(1);
-    trial.contenders.push_back({name, role, [owner, timed](size_t calls) { timed(calls); }});
-    if (computes && owner->has_reference()) trial.contenders.back().error = owner->worst_error();
+    // Every contender holds `run`, which its closure points into.
+    trial.contenders.push_back({name, role, [run, timed](size_t calls) { timed(calls); }});
+    if (computes) trial.contenders.back().error = run->worst_error(timed);
   };
-  add("gausskl", Role::kOurs, run, run->ours(setting.threads));
-  if (setting.threads != 1) add("gausskl, one thread", Role::kYardstick, run, run->ours(1));
-  if constexpr (!std::is_same_v<T, S>) {
-    const auto wide = std::make_shared<PairedRun<T, T>>(w);
-    add("gausskl, float", Role::kYardstick, wide, wide->ours(setting.threads));
+  add("gausskl", Role::kOurs, run->ours(setting.threads));
+  // A gradient's peers are PyTorch's, in python_peers.py.
+  if (!setting.has_peers || w.call == "gradient") return trial;
+  for (const Peer* peer : active_peers()) {
+    const Role role = peer->competes ? Role::kPeer : Role::kYardstick;
+    add(name_of(*peer), role, run->peer(calls_of<T>(*peer), false, setting.peer_threads));
+    if (w.count > 1)
+      add(name_of(*peer, ", flat"), role,
+          run->peer(calls_of<T>(*peer), true, setting.peer_threads));
   }
-  // Its peers are PyTorch's, in python_peers.py.
-  if (w.call == "gradient") return trial;
-  with_isa(setting.isa, [&](auto isa) {
-    const auto add_peer = [&](const std::string& name, auto peer, Role role = Role::kPeer) {
-      add(name, role, run, run->peer(peer, false, setting.peer_threads));
-      if (w.count > 1) add(name + ", flat", role, run, run->peer(peer, true, setting.peer_threads));
-    };
-    add("loop -O2", Role::kPeer, run,
-        run->peer(textbook_peer<isa(), T>, false, setting.peer_threads));
-    add_peer("loop -Ofast", fast_math_peer<isa(), T>);
-    add_peer("xsimd", xsimd_peer<isa(), T>);
-    add_peer("Eigen", eigen_array_peer<isa(), T>);
-    add_peer("Eigen", eigen_matrix_peer<isa(), T>);
-    add_peer("Cholesky loop", cholesky_loop_peer<isa(), T>);
-    add_peer("expert", expert_peer<isa(), T>, Role::kYardstick);
-    if (!test::is_full(w.form_code())) {
-      add("reading only", Role::kYardstick, run, run->template reading<isa()>(setting.peer_threads),
-          false);
-    }
-  });
+  add("reading only", Role::kYardstick, run->reading(setting.peer_threads), false);
   return trial;
 }
 

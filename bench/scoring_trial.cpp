@@ -3,7 +3,8 @@
 #include <queue>
 
 #include "inputs.h"
-#include "peers/product.h"
+#include "peer_list.h"
+#include "stored_array.h"
 #include "support/reference.h"
 #include "trial.h"
 
@@ -50,6 +51,7 @@ template <class T>
 struct ScoringRun {
   Gaussians<T> items;
   Gaussians<T> queries;
+  std::optional<StoredArray<T>> item_means, item_spreads;  // unless they are packed
   bool searches;
   size_t width;  // of a row of results
   std::vector<T> values;
@@ -72,16 +74,23 @@ struct ScoringRun {
       g->mean.resize(count * w.dim);
       g->spread.resize(count * g->length());
     }
+    if (w.operands == "paired") return;
+    item_means.emplace(items.mean, w.dim, layout_for(w.operands));
+    item_spreads.emplace(items.spread, items.length(), layout_for(w.operands));
+  }
+
+  auto stored_items() {
+    if (!item_means || !item_spreads) return items.view();
+    return test::batch(items.form, items.dim, item_means->input(), item_spreads->input());
   }
 
   void build(const Options& options) {
-    Result<Bank> made = make_bank(items.view(), Score::query_to_item, options);
+    Result<Bank> made = make_bank(stored_items(), Score::query_to_item, options);
     if (!made.status.ok()) throw std::runtime_error(made.status.message());
     bank = std::move(made.value);
   }
 
-  void run_product(Setting setting) {
-    const auto product = with_isa(setting.isa, [](auto isa) { return &eigen_product<isa(), T>; });
+  void run_product(decltype(PeerCalls<T>::product) product, Setting setting) {
     const size_t depth = expanded->depth;
     share_out(setting.peer_threads, queries.count(), [&](size_t begin, size_t end) {
       const T* asked = expanded->queries.data() + begin * depth;
@@ -119,7 +128,7 @@ struct ScoringRun {
       if (searches && indices[i] < 0) continue;
       const test::Quad exact =
           test::exact_kl(queries, 0, items, searches ? static_cast<size_t>(indices[i]) : i).value;
-      if (exact > 0 && exact < INFINITY)
+      if (exact > 0 && exact < std::numeric_limits<T>::max())
         worst =
             std::max(worst, static_cast<double>(test::quad_abs((values[i] + offset) / exact - 1)));
     }
@@ -135,13 +144,18 @@ Trial trial_for(const Workload& w, Setting setting) {
   Trial trial{.contenders = {},
               .bytes = static_cast<double>(read * sizeof(T)),
               .pairs = static_cast<double>(w.count * w.queries)};
-  const auto add = [&](const char* name, Role role, const auto& call) -> Contender& {
+  const auto add = [&](const std::string& name, Role role, const auto& call) -> Contender& {
     call();
     return trial.contenders.emplace_back(Contender{name, role, repeated(call)});
   };
   const bool builds = w.call == "make_bank";
   if (builds) {
     add("gausskl", Role::kOurs, [=] { run->build(options); });
+  } else if (w.call == "search") {
+    add("gausskl", Role::kOurs, [=] {
+      require_written(nearest(run->queries.view(), run->stored_items(), Score::query_to_item,
+                              kNeighbours, run->values, run->indices, options));
+    });
   } else if (run->searches) {
     run->build(options);
     add("gausskl", Role::kOurs, [=] {
@@ -150,18 +164,24 @@ Trial trial_for(const Workload& w, Setting setting) {
     });
   } else {
     add("gausskl", Role::kOurs, [=] {
-      require_written(pairwise_kl(run->queries.view(), run->items.view(), run->values, options));
+      require_written(pairwise_kl(run->queries.view(), run->stored_items(), run->values, options));
     });
   }
   if (!builds && w.dim <= 128) trial.contenders[0].error = run->worst_error(0);
+  if (!setting.has_peers) return trial;
 
   add("paired pass, one query", Role::kYardstick, [=] {
-    require_written(kl(run->queries.view().slice(0, 1), run->items.view(), run->one_row, options));
+    require_written(
+        kl(run->queries.view().slice(0, 1), run->stored_items(), run->one_row, options));
   });
-  if (!builds && (w.form == "variance" || w.form == "log_variance")) {
-    run->expanded = std::make_unique<Expanded<T>>(run->queries, run->items);
-    Contender& peer = add("Eigen product", Role::kPeer, [=] { run->run_product(setting); });
-    if (w.dim <= 128) peer.error = run->worst_error(run->expanded->query_offsets[0]);
+  if (builds || (w.form != "variance" && w.form != "log_variance")) return trial;
+  run->expanded = std::make_unique<Expanded<T>>(run->queries, run->items);
+  for (const Peer* peer : active_peers()) {
+    const auto product = calls_of<T>(*peer).product;
+    if (product == nullptr) continue;
+    Contender& added =
+        add(name_of(*peer), Role::kPeer, [=] { run->run_product(product, setting); });
+    if (w.dim <= 128) added.error = run->worst_error(run->expanded->query_offsets[0]);
   }
   return trial;
 }
@@ -169,8 +189,11 @@ Trial trial_for(const Workload& w, Setting setting) {
 }  // namespace
 
 Trial scoring_trial(const Workload& workload, Setting setting) {
-  if (workload.operands != "paired" || workload.type.ends_with("16")) {
-    throw std::runtime_error("scoring is timed on packed float or double arrays");
+  const bool has_own_rows =
+      workload.operands == "paired" || layout_for(workload.operands) != Layout::packed;
+  if (!has_own_rows || workload.type.ends_with("16") || workload.timing == "dependent") {
+    throw std::runtime_error(
+        "scoring is timed on independent calls, with a float or double row for each item");
   }
   return workload.type == "double" ? trial_for<double>(workload, setting)
                                    : trial_for<float>(workload, setting);

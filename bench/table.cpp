@@ -6,6 +6,8 @@
 #include <fstream>
 #include <map>
 
+#include "trial.h"
+
 namespace gausskl::bench {
 namespace {
 
@@ -53,9 +55,10 @@ bool Table::ReportContext(const Context& /*context*/) {
   for (const auto& [key, value] : machine()) std::printf("%-10s %s\n", key.c_str(), value.c_str());
   std::printf(
       "\nTimes are medians of interleaved samples. Errors are the worst relative ones.\n"
-      "memory is GB/s as a share of this machine's main memory, so over 100%% is cache.\n\n");
-  std::printf("%-*s %10s %7s %7s %8s %8s %10s  %s\n", name_width_, "workload", "time", "GB/s",
-              "memory", "speedup", "error", "peer error", "fastest peer");
+      "memory is GB/s as a share of this machine's main memory, so over 100%% is cache.\n"
+      "slowdown is the time over gausskl's own on clean data of the same shape.\n\n");
+  std::printf("%-*s %10s %7s %7s %8s %8s %8s %10s  %s\n", name_width_, "workload", "time", "GB/s",
+              "memory", "slowdown", "speedup", "error", "peer error", "fastest peer");
   return true;
 }
 
@@ -68,20 +71,24 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
       return run.counters.contains(key) ? formatted(format, run.counters.at(key)) : "-";
     };
     const double ours = run.counters.at("seconds:gausskl");
-    std::printf("%10s %7.1f %6.0f%% %8s %8s %10s  %s\n", duration(ours).c_str(),
+    std::printf("%10s %7.1f %6.0f%% %8s %8s %8s %10s  %s\n", duration(ours).c_str(),
                 run.counters.at("GB/s").value, 100 * run.counters.at("bandwidth_share"),
-                cell("speedup", "%.2fx").c_str(), cell("error:gausskl", "%.0e").c_str(),
+                cell("slowdown", "%.2fx").c_str(), cell("speedup", "%.2fx").c_str(),
+                cell("error:gausskl", "%.0e").c_str(),
                 cell("error:" + run.report_label, "%.0e").c_str(), run.report_label.c_str());
-    if (run.counters.contains("p50")) {
-      std::printf("    p50 %s, p99 %s, p99.9 %s, each with the cost of reading the clock\n",
-                  duration(run.counters.at("p50")).c_str(),
-                  duration(run.counters.at("p99")).c_str(),
-                  duration(run.counters.at("p99.9")).c_str());
+    for (const std::string name : {"gausskl", kOneThread}) {
+      if (!run.counters.contains("mean:" + name)) continue;
+      std::printf("    %s, with the cost of reading the clock:", name.c_str());
+      for (const std::string statistic : {"mean", "p50", "p99", "p99.9"}) {
+        std::printf("  %s %s", statistic.c_str(),
+                    duration(run.counters.at(statistic + (":" + name))).c_str());
+      }
+      std::printf("\n");
     }
     for (const auto& [key, seconds] : run.counters) {
       const std::string name = key.substr(key.find(':') + 1);
       if (!every_peer_ || !key.starts_with("seconds:") || name == "gausskl") continue;
-      std::printf("    %-*s %10s %23.2fx %19s\n", name_width_ - 4, name.c_str(),
+      std::printf("    %-*s %10s %32.2fx %19s\n", name_width_ - 4, name.c_str(),
                   duration(seconds).c_str(), seconds / ours, cell("error:" + name, "%.0e").c_str());
     }
   }

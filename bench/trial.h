@@ -7,10 +7,16 @@
 #include <memory>
 #include <optional>
 
-#include "peers/peers.h"
+#include "core/isa.h"
 #include "workload.h"
 
 namespace gausskl::bench {
+
+using Repeated = std::function<void(size_t calls)>;
+
+// Yardsticks that are gausskl itself.
+inline constexpr const char* kOneThread = "gausskl, one thread";
+inline constexpr const char* kCleanData = "gausskl, clean data";
 
 struct Contender {
   enum class Role : uint8_t {
@@ -21,7 +27,7 @@ struct Contender {
 
   std::string name;
   Role role;
-  std::function<void(size_t calls)> run;
+  Repeated run;
   std::optional<double> error{};  // the worst relative error
   size_t calls_per_sample = 1;
   std::vector<double> seconds_per_call{};
@@ -29,7 +35,7 @@ struct Contender {
 
 // Loops inside the std::function, so that calling it is no part of a short call's time.
 template <class Call>
-std::function<void(size_t)> repeated(const Call& call) {
+Repeated repeated(const Call& call) {
   return [call](size_t calls) {
     for (size_t i = 0; i < calls; ++i) {
       call();
@@ -42,34 +48,27 @@ struct Trial {
   std::vector<Contender> contenders;  // gausskl first
   double bytes = 0;                   // of input and output, per call
   double pairs = 0;
-  bool latency = false;
 };
 
 struct Setting {
-  Isa isa;
+  impl::Isa isa;
   int threads;  // for gausskl; 0 is its default
   int peer_threads;
+  bool has_peers = true;
 };
 
-// These throw std::runtime_error if gausskl refuses the workload.
+// These throw std::runtime_error if gausskl refuses the workload. The first adds gausskl's
+// own yardsticks to one of the others.
+Trial make_trial(const Workload& workload, Setting setting);
 Trial paired_trial(const Workload& workload, Setting setting);
 Trial scoring_trial(const Workload& workload, Setting setting);
 
 // Runs one Google Benchmark repetition. The time is gausskl's, and the rest goes into counters.
-void measure(benchmark::State& state, Trial& trial, double bytes_per_second);
+void measure(benchmark::State& state, const Workload& workload, Trial& trial,
+             double bytes_per_second);
 
 // How fast this many threads read main memory.
 double memory_bandwidth(Setting setting);
-
-// Calls body(std::integral_constant<Isa, isa>).
-template <class Body>
-auto with_isa([[maybe_unused]] Isa isa, Body body) {
-#ifdef __x86_64__
-  if (isa == Isa::avx512) return body(std::integral_constant<Isa, Isa::avx512>());
-  if (isa == Isa::avx2) return body(std::integral_constant<Isa, Isa::avx2>());
-#endif
-  return body(std::integral_constant<Isa, Isa::baseline>());
-}
 
 // Gives each thread an equal share of [0, count), as a peer's user would with OpenMP.
 template <class Body>

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,15 +17,19 @@ struct Workload {
   std::string type = "float";
   std::string operands = "paired";
   std::string data = "far";
+  std::string timing = "throughput";
   size_t dim = 128;
   size_t count = 256;
   size_t queries = 1;
+  size_t elements = 0;  // unless it is 0, `count` is chosen to give each spread about this many
 
-  [[nodiscard]] int32_t form_code() const;
+  [[nodiscard]] int32_t form_id() const;
   [[nodiscard]] bool is_scoring() const {
-    return call == "pairwise" || call == "nearest" || call == "make_bank";
+    return call == "pairwise" || call == "nearest" || call == "search" || call == "make_bank";
   }
   [[nodiscard]] std::string label() const;
+  // The tidy workload of the same shape to time this one against, if this one is not tidy.
+  [[nodiscard]] std::optional<Workload> clean() const;
 };
 
 struct Plan {
@@ -32,6 +37,7 @@ struct Plan {
   std::vector<std::string> isas;  // empty for all that the CPU has
   std::vector<size_t> threads;    // empty for one to all
   bool quick = false;
+  bool has_peers = true;
   bool every_peer = false;
 };
 

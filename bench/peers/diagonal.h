@@ -4,14 +4,13 @@
 // store(formula, row, length, out) and sum(formula, row, length).
 #pragma once
 
-#include <gausskl/gausskl.h>
-
+#include <initializer_list>
 #include <type_traits>
 
 #include "peers.h"
 
 namespace gausskl::bench {
-// Each instruction set needs its own copy of everything here.
+// Each instruction set and compiler needs its own copy of everything here.
 namespace {
 
 template <class T>
@@ -23,30 +22,30 @@ struct Row {
   const T* log_q;
 };
 
-template <class E, int kForm>
+template <class E, Spread kForm>
 struct Form {
   static auto softplus(const auto& s) { return E::log1p(E::exp(s)); }
 
   static auto variance(const auto& s) {
-    if constexpr (kForm == GAUSSKL_VARIANCE) return s;
-    if constexpr (kForm == GAUSSKL_STDDEV) return s * s;
-    if constexpr (kForm == GAUSSKL_LOG_VARIANCE) return E::exp(s);
-    if constexpr (kForm == GAUSSKL_LOG_STDDEV) return E::exp(s + s);
-    if constexpr (kForm == GAUSSKL_PRECISION) return E::constant(1) / s;
-    if constexpr (kForm == GAUSSKL_SOFTPLUS_STDDEV) return softplus(s) * softplus(s);
+    if constexpr (kForm == Spread::variance) return s;
+    if constexpr (kForm == Spread::stddev) return s * s;
+    if constexpr (kForm == Spread::log_variance) return E::exp(s);
+    if constexpr (kForm == Spread::log_stddev) return E::exp(s + s);
+    if constexpr (kForm == Spread::precision) return E::constant(1) / s;
+    if constexpr (kForm == Spread::softplus_stddev) return softplus(s) * softplus(s);
   }
   static auto inverse(const auto& s) {
     if constexpr (kLogarithmic) {
       return variance(E::constant(0) - s);
-    } else if constexpr (kForm == GAUSSKL_PRECISION) {
+    } else if constexpr (kForm == Spread::precision) {
       return s;
     } else {
       return E::constant(1) / variance(s);
     }
   }
   static auto log_variance(const auto& s) {
-    if constexpr (kForm == GAUSSKL_LOG_VARIANCE) return s;
-    if constexpr (kForm == GAUSSKL_LOG_STDDEV) return s + s;
+    if constexpr (kForm == Spread::log_variance) return s;
+    if constexpr (kForm == Spread::log_stddev) return s + s;
     if constexpr (!kLogarithmic) return E::log(variance(s));
   }
   static auto log_ratio(const auto& p, const auto& q) {
@@ -54,7 +53,7 @@ struct Form {
     if constexpr (!kLogarithmic) return E::log(variance(p) * inverse(q));
   }
 
-  static constexpr bool kLogarithmic = kForm == GAUSSKL_LOG_VARIANCE || kForm == GAUSSKL_LOG_STDDEV;
+  static constexpr bool kLogarithmic = kForm == Spread::log_variance || kForm == Spread::log_stddev;
 };
 
 template <class T>
@@ -92,127 +91,155 @@ template <class E, class T, class Formula>
   E::store(formula, row, length, out);
 }
 
-template <class E, class T, class Formula>
-[[gnu::noinline, gnu::flatten]] void sum_each_row(Formula twice, const PeerJob<T> job) {
+// A formula is a type, and Twice()(row, load) is twice a term.
+template <class E, class Twice>
+constexpr auto kTerm =
+    [](const auto& row, auto load) { return E::constant(0.5) * Twice()(row, load); };
+
+template <class E, class Twice, class T>
+[[gnu::noinline, gnu::flatten]] void sum_each_row(const PeerJob<T>& given) {
+  const PeerJob<T> job = given;
   size_t i = 0;
   if constexpr (requires { E::kInterleavesRows; }) {
     for (; i + 4 <= job.count; i += 4) {
       const Row<T> rows[]{row_of(job, i), row_of(job, i + 1), row_of(job, i + 2),
                           row_of(job, i + 3)};
-      E::half_sums(twice, rows, job.dim, job.out + i);
+      E::half_sums(Twice(), rows, job.dim, job.out + i);
     }
   }
-  for (; i < job.count; ++i) job.out[i] = E::sum(twice, row_of(job, i), job.dim) / 2;
+  for (; i < job.count; ++i) job.out[i] = E::sum(Twice(), row_of(job, i), job.dim) / 2;
 }
 
-// `twice(row, load)` is twice a term.
-template <class E, class T, class Formula>
-bool run_formula(Formula twice, const PeerJob<T>& job, bool flat) {
-  const auto term = [twice](const Row<T>& row, auto load) {
-    return E::constant(0.5) * twice(row, load);
-  };
-  if (!flat) {
-    if (!job.terms) sum_each_row<E>(twice, job);
-    for (size_t i = 0; job.terms && i < job.count; ++i) {
-      store_terms<E>(term, row_of(job, i), job.dim, job.out + i * job.dim);
-    }
-    return true;
+template <class E, class Twice, class T>
+void store_each_row(const PeerJob<T>& job) {
+  for (size_t i = 0; i < job.count; ++i)
+    store_terms<E>(kTerm<E, Twice>, row_of(job, i), job.dim, job.out + i * job.dim);
+}
+
+template <class E, class Twice, class T>
+void store_flat(const PeerJob<T>& job) {
+  store_terms<E>(kTerm<E, Twice>, row_of(job, 0), job.count * job.dim, job.out);
+}
+
+constexpr size_t kFlatBlock = 4096;
+
+template <class E, class Twice, class T>
+void sum_flat(const PeerJob<T>& job) {
+  alignas(64) T terms[kFlatBlock];
+  const size_t step = kFlatBlock / job.dim / 16 * 16;
+  for (size_t i = 0; i < job.count; i += step) {
+    const size_t rows = job.count - i < step ? job.count - i : step;
+    store_terms<E>(kTerm<E, Twice>, row_of(job, i), rows * job.dim, terms);
+    sum_known_rows(terms, rows, job.dim, job.out + i);
   }
+}
+
+template <class E, class Twice, class T>
+PeerKernel<T> choose_loop(const PeerJob<T>& job, Twice /*formula*/) {
+  if (!job.flat && job.terms) return store_each_row<E, Twice, T>;
+  if (!job.flat) return sum_each_row<E, Twice, T>;
   const auto packed = [&](const PeerOperand<T>& side) {
     return side.mean_stride == job.dim && side.spread_stride == job.dim && side.indices == nullptr;
   };
-  if (!packed(job.p) || !packed(job.q)) return false;
-  if (job.terms || job.dim == 1) {
-    store_terms<E>(term, row_of(job, 0), job.count * job.dim, job.out);
-    return true;
-  }
-  constexpr size_t kBlock = 4096;
-  if (job.dim > kBlock / 16) return false;
-  alignas(64) T terms[kBlock];
-  const size_t step = kBlock / job.dim / 16 * 16;
-  for (size_t i = 0; i < job.count; i += step) {
-    const size_t rows = job.count - i < step ? job.count - i : step;
-    store_terms<E>(term, row_of(job, i), rows * job.dim, terms);
-    sum_known_rows(terms, rows, job.dim, job.out + i);
-  }
-  return true;
+  if (!packed(job.p) || !packed(job.q)) return nullptr;
+  if (job.terms || job.dim == 1) return store_flat<E, Twice, T>;
+  if (job.dim > kFlatBlock / 16) return nullptr;
+  return sum_flat<E, Twice, T>;
 }
 
-template <class E, int kForm, class T>
-bool run_form(PeerJob<T> job, bool flat) {
+auto squared_distance(const auto& r, auto load) {
+  return (load(r.mean_p) - load(r.mean_q)) * (load(r.mean_p) - load(r.mean_q));
+}
+
+template <class E, Spread kForm>
+struct Formulas {
   using F = Form<E, kForm>;
-  using R = const Row<T>&;
-  const auto squared_distance = [](R r, auto load) {
-    return (load(r.mean_p) - load(r.mean_q)) * (load(r.mean_p) - load(r.mean_q));
+
+  struct Paired {
+    auto operator()(const auto& r, auto load) const {
+      const auto p = load(r.spread_p);
+      const auto q = load(r.spread_q);
+      return (F::variance(p) + squared_distance(r, load)) * F::inverse(q) - F::log_ratio(p, q) -
+             E::constant(1);
+    }
   };
-  if (job.symmetric) {
-    return !job.standard && run_formula<E>(
-                                [=](R r, auto load) {
-                                  const auto distance = squared_distance(r, load);
-                                  const auto p = F::variance(load(r.spread_p));
-                                  const auto q = F::variance(load(r.spread_q));
-                                  return (p + distance) / q + (q + distance) / p - E::constant(2);
-                                },
-                                job, flat);
-  }
-  if (job.standard) {
-    return run_formula<E>(
-        [](R r, auto load) {
-          const auto s = load(r.spread_p);
-          return load(r.mean_p) * load(r.mean_p) + F::variance(s) - F::log_variance(s) -
-                 E::constant(1);
-        },
-        job, flat);
-  }
-  if (job.q.spread_stride != 0) {
-    return run_formula<E>(
-        [=](R r, auto load) {
+  struct Standard {
+    auto operator()(const auto& r, auto load) const {
+      const auto s = load(r.spread_p);
+      return load(r.mean_p) * load(r.mean_p) + F::variance(s) - F::log_variance(s) - E::constant(1);
+    }
+  };
+  struct Symmetric {
+    auto operator()(const auto& r, auto load) const {
+      const auto distance = squared_distance(r, load);
+      const auto p = F::variance(load(r.spread_p));
+      const auto q = F::variance(load(r.spread_q));
+      return (p + distance) / q + (q + distance) / p - E::constant(2);
+    }
+  };
+
+  // What the rows share is computed once: spread_q becomes 1/variance, and log_q holds the rest.
+  template <class T>
+  static void with_shared_spread(const PeerJob<T>& given) {
+    PeerJob<T> job = given;
+    const Row<T> first = row_of(job, 0);
+    const auto prepare = [&](auto formula, T* out) {
+      store_terms<E>(formula, first, job.dim, out);
+    };
+    job.q.spread = job.scratch + job.dim;
+    prepare([](const auto& r, auto load) { return F::inverse(load(r.spread_q)); },
+            job.scratch + job.dim);
+    if (job.p.spread_stride != 0) {
+      prepare([](const auto& r,
+                 auto load) { return F::log_variance(load(r.spread_q)) - E::constant(1); },
+              job.scratch);
+      return choose_loop<E>(job, [](const auto& r, auto load) {
+        const auto p = load(r.spread_p);
+        return (F::variance(p) + squared_distance(r, load)) * load(r.spread_q) -
+               F::log_variance(p) + load(r.log_q);
+      })(job);
+    }
+    prepare(
+        [](const auto& r, auto load) {
           const auto p = load(r.spread_p);
           const auto q = load(r.spread_q);
-          return (F::variance(p) + squared_distance(r, load)) * F::inverse(q) - F::log_ratio(p, q) -
-                 E::constant(1);
+          return F::variance(p) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
         },
-        job, flat);
+        job.scratch);
+    choose_loop<E>(job, [](const auto& r, auto load) {
+      return squared_distance(r, load) * load(r.spread_q) + load(r.log_q);
+    })(job);
   }
 
-  // What the rows share is computed once: spread_q becomes 1/variance.
-  const Row<T> first = row_of(job, 0);
-  job.q.spread = job.scratch + job.dim;
-  store_terms<E>([](R r, auto load) { return F::inverse(load(r.spread_q)); }, first, job.dim,
-                 job.scratch + job.dim);
-  if (job.p.spread_stride != 0) {
-    store_terms<E>(
-        [](R r, auto load) { return F::log_variance(load(r.spread_q)) - E::constant(1); }, first,
-        job.dim, job.scratch);
-    return run_formula<E>(
-        [=](R r, auto load) {
-          const auto p = load(r.spread_p);
-          return (F::variance(p) + squared_distance(r, load)) * load(r.spread_q) -
-                 F::log_variance(p) + load(r.log_q);
-        },
-        job, flat);
+  template <class T>
+  static PeerKernel<T> choose(const PeerJob<T>& job) {
+    if (job.p.form != kForm) return nullptr;
+    if (job.q.form == Spread::standard_normal)
+      return job.symmetric ? nullptr : choose_loop<E>(job, Standard());
+    if (job.q.form != kForm) return nullptr;
+    if (job.symmetric) return choose_loop<E>(job, Symmetric());
+    if (job.q.spread_stride != 0) return choose_loop<E>(job, Paired());
+    if (job.flat) return nullptr;
+    return with_shared_spread<T>;
   }
-  store_terms<E>(
-      [](R r, auto load) {
-        const auto p = load(r.spread_p);
-        const auto q = load(r.spread_q);
-        return F::variance(p) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
-      },
-      first, job.dim, job.scratch);
-  return run_formula<E>(
-      [=](R r, auto load) { return squared_distance(r, load) * load(r.spread_q) + load(r.log_q); },
-      job, flat);
+};
+
+template <class E, class T>
+PeerKernel<T> choose_diagonal(const PeerJob<T>& job) {
+  using enum Spread;
+  using Choose = PeerKernel<T> (*)(const PeerJob<T>&);
+  for (const Choose choose : std::initializer_list<Choose>{
+           Formulas<E, variance>::template choose<T>, Formulas<E, stddev>::template choose<T>,
+           Formulas<E, log_variance>::template choose<T>,
+           Formulas<E, log_stddev>::template choose<T>, Formulas<E, precision>::template choose<T>,
+           Formulas<E, softplus_stddev>::template choose<T>}) {
+    if (const PeerKernel<T> kernel = choose(job)) return kernel;
+  }
+  return nullptr;
 }
 
-template <class E, int kForm = GAUSSKL_VARIANCE, class T>
-bool run_diagonal(const PeerJob<T>& job, bool flat) {
-  if constexpr (kForm <= GAUSSKL_SOFTPLUS_STDDEV) {
-    return job.form == kForm ? run_form<E, kForm>(job, flat)
-                             : run_diagonal<E, kForm + 1>(job, flat);
-  } else {
-    return false;
-  }
-}
+template <template <class> class Engine, class T>
+constexpr PeerCalls<T> kDiagonal{.choose = choose_diagonal<Engine<T>, T>};
 
 }  // namespace
 }  // namespace gausskl::bench

@@ -27,12 +27,8 @@ struct EigenArrays {
   }
 };
 
+GAUSSKL_PEER(.name = "Eigen", .floats = kDiagonal<EigenArrays, float>,
+             .doubles = kDiagonal<EigenArrays, double>);
+
 }  // namespace
-
-template <Isa, class T>
-bool eigen_array_peer(const PeerJob<T>& job, bool flat) {
-  return run_diagonal<EigenArrays<T>>(job, flat);
-}
-GAUSSKL_INSTANTIATE_PEER(eigen_array_peer);
-
 }  // namespace gausskl::bench

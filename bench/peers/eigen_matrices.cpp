@@ -9,14 +9,12 @@ namespace {
 template <class T, int kDim>
 class EigenPeer {
  public:
-  static constexpr bool kClosedForm = kDim > 0 && kDim <= 4;
+  static constexpr bool kClosedForm = kDim <= 4;
 
-  explicit EigenPeer(Eigen::Index dim) : dim_(dim) {}
-
-  [[nodiscard]] size_t dim() const { return static_cast<size_t>(kDim > 0 ? kDim : dim_); }
+  static constexpr size_t dim() { return kDim; }
 
   [[gnu::always_inline]] void set_q(const T* covariance) {
-    const Given q = Eigen::Map<const Matrix>(covariance, dim_, dim_);
+    const Given q = Eigen::Map<const Matrix>(covariance);
     if constexpr (kClosedForm) {
       matrix_ = q.inverse();
       determinant_ = q.determinant();
@@ -26,8 +24,8 @@ class EigenPeer {
   }
 
   [[gnu::always_inline]] T kl(const T* mean_p, const T* covariance, const T* mean_q) {
-    const Given p = Eigen::Map<const Matrix>(covariance, dim_, dim_);
-    delta_ = Eigen::Map<const Vector>(mean_p, dim_) - Eigen::Map<const Vector>(mean_q, dim_);
+    const Given p = Eigen::Map<const Matrix>(covariance);
+    delta_ = Eigen::Map<const Vector>(mean_p) - Eigen::Map<const Vector>(mean_q);
     if constexpr (kClosedForm) {
       return (std::log(determinant_ / p.determinant()) - kDim + matrix_.cwiseProduct(p).sum() +
               delta_.dot(matrix_ * delta_)) /
@@ -37,10 +35,8 @@ class EigenPeer {
       matrix_ = p_.matrixL();
       q_.matrixL().solveInPlace(matrix_);
       q_.matrixL().solveInPlace(delta_);
-      // One logarithm of a product is faster, and safe while the dim is small.
-      const T log_ratio =
-          kDim > 0 ? std::log(matrix_.diagonal().prod()) : matrix_.diagonal().array().log().sum();
-      return (matrix_.squaredNorm() + delta_.squaredNorm() - static_cast<T>(dim_)) / 2 - log_ratio;
+      const T log_ratio = std::log(matrix_.diagonal().prod());
+      return (matrix_.squaredNorm() + delta_.squaredNorm() - kDim) / 2 - log_ratio;
     }
   }
 
@@ -50,7 +46,6 @@ class EigenPeer {
   using Given = std::conditional_t<kClosedForm, Matrix, Eigen::Map<const Matrix>>;
   using Vector = Eigen::Matrix<T, kDim, 1>;
 
-  Eigen::Index dim_;
   Eigen::LLT<Matrix> p_;
   Eigen::LLT<Matrix> q_;
   Matrix matrix_;
@@ -58,19 +53,33 @@ class EigenPeer {
   T determinant_ = 0;
 };
 
-}  // namespace
-
-template <Isa, class T>
-bool eigen_matrix_peer(const PeerJob<T>& job, bool flat) {
-  if (!covers(job, flat)) return false;
-  if (run_fixed<EigenPeer, PEER_EIGEN_DIMS>(job)) return true;
-  // Kept between calls, so that it allocates only when the dim changes.
-  thread_local EigenPeer<T, Eigen::Dynamic> peer(0);
-  if (peer.dim() != job.dim)
-    peer = EigenPeer<T, Eigen::Dynamic>(static_cast<Eigen::Index>(job.dim));
+// The peer is a local, so that its matrices can stay in registers.
+template <class T, int kDim>
+  requires(!EigenPeer<T, kDim>::kClosedForm)
+[[gnu::noinline, gnu::hot]] void run_fixed(const PeerJob<T>& job) {
+  EigenPeer<T, kDim> peer;
   each_pair(peer, job);
-  return true;
 }
-GAUSSKL_INSTANTIATE_PEER(eigen_matrix_peer);
 
+// GCC leaves Eigen's small closed forms as calls unless told, at five times the cost.
+template <class T, int kDim>
+  requires EigenPeer<T, kDim>::kClosedForm
+[[gnu::noinline, gnu::flatten, gnu::hot]] void run_fixed(const PeerJob<T>& job) {
+  EigenPeer<T, kDim> peer;
+  if (is_packed(job)) return each_packed_pair(peer, job, kDim * kDim);
+  each_pair(peer, job);
+}
+
+template <class T, int... kDims>
+PeerKernel<T> choose(const PeerJob<T>& job) {
+  if (!covers(job) || job.p.form != Spread::covariance || job.q.form != job.p.form) return nullptr;
+  PeerKernel<T> kernel = nullptr;
+  ((kernel = job.dim == kDims ? PeerKernel<T>{run_fixed<T, kDims>} : kernel), ...);
+  return kernel;
+}
+
+GAUSSKL_PEER(.name = "Eigen", .floats = {choose<float, PEER_EIGEN_DIMS>},
+             .doubles = {choose<double, PEER_EIGEN_DIMS>});
+
+}  // namespace
 }  // namespace gausskl::bench

@@ -78,19 +78,13 @@ uint64_t read_streams(const void* const* arrays, size_t bytes_each) {
   return hn::ReduceSum(d, seen);
 }
 
-}  // namespace
-
-template <Isa, class T>
-bool expert_peer(const PeerJob<T>& job, bool flat) {
-  return run_diagonal<Highway<T>>(job, flat);
-}
-GAUSSKL_INSTANTIATE_PEER(expert_peer);
-
-template <Isa>
 uint64_t read_only(const void* const* arrays, size_t array_count, size_t bytes_each) {
   return array_count == 2 ? read_streams<2>(arrays, bytes_each)
                           : read_streams<4>(arrays, bytes_each);
 }
-template uint64_t read_only<Isa::PEER_ISA>(const void* const*, size_t, size_t);
 
+GAUSSKL_PEER(.name = "expert", .floats = kDiagonal<Highway, float>,
+             .doubles = kDiagonal<Highway, double>, .competes = false, .read = read_only);
+
+}  // namespace
 }  // namespace gausskl::bench

@@ -1,31 +1,65 @@
-// The loop around a full-covariance peer.
+// The loops around a full-covariance peer.
+//
+// A peer has dim(), takes q's spread with set_q(spread), and then gives kl(mean_p, spread_p,
+// mean_q).
 #pragma once
-
-#include <gausskl/gausskl.h>
 
 #include "peers.h"
 
 namespace gausskl::bench {
 namespace {
 
-// A peer factors q with set_q(covariance), and then gives kl(mean_p, covariance_p, mean_q).
+constexpr bool is_matrix(Spread form) {
+  return form == Spread::covariance || form == Spread::precision_matrix ||
+         form == Spread::cholesky || form == Spread::upper_cholesky;
+}
+
+// A full p against its own form, or one way against variances or the standard normal.
+template <class T>
+bool covers(const PeerJob<T>& job) {
+  const bool diagonal = job.q.form == Spread::variance || job.q.form == Spread::standard_normal;
+  return is_matrix(job.p.form) && !job.flat && !job.terms &&
+         (job.q.form == job.p.form || (diagonal && !job.symmetric));
+}
+
+template <class T>
+bool is_packed(const PeerJob<T>& job) {
+  const auto packed = [&](const PeerOperand<T>& side) {
+    return side.form == Spread::standard_normal ||
+           (side.indices == nullptr && side.mean_stride == job.dim &&
+            side.spread_stride == (is_matrix(side.form) ? job.dim * job.dim : job.dim));
+  };
+  return packed(job.p) && packed(job.q) && !job.symmetric;
+}
+
+// Constant strides let the compiler vectorise across pairs.
+template <class Peer, class T>
+[[gnu::always_inline]] inline void packed_loop(Peer& peer, const T* __restrict mean_p,
+                                               const T* __restrict spread_p,
+                                               const T* __restrict mean_q,
+                                               const T* __restrict spread_q, size_t q_length,
+                                               size_t count, T* __restrict out) {
+  const size_t dim = peer.dim();
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (size_t i = 0; i < count; ++i) {
+    peer.set_q(spread_q + i * q_length);
+    out[i] = peer.kl(mean_p + i * dim, spread_p + i * dim * dim, mean_q + i * dim);
+  }
+}
+
+template <class Peer, class T>
+[[gnu::always_inline]] inline void each_packed_pair(Peer& peer, const PeerJob<T>& job,
+                                                    size_t q_length) {
+  packed_loop(peer, job.p.mean, job.p.spread, job.q.mean, job.q.spread, q_length, job.count,
+              job.out);
+}
+
 template <class Peer, class T>
 [[gnu::always_inline]] inline void each_pair(Peer& peer, const PeerJob<T>& given) {
   const PeerJob<T> job = given;
   T* __restrict out = job.out;
-  const size_t dim = peer.dim();
-  const bool packed = job.p.indices == nullptr && job.p.mean_stride == dim &&
-                      job.q.mean_stride == dim && job.p.spread_stride == dim * dim &&
-                      job.q.spread_stride == dim * dim;
-  // Constant strides let the compiler vectorise across pairs.
-  if (packed && !job.symmetric) {
-#pragma GCC ivdep
-    for (size_t i = 0; i < job.count; ++i) {
-      peer.set_q(job.q.spread + i * dim * dim);
-      out[i] = peer.kl(job.p.mean + i * dim, job.p.spread + i * dim * dim, job.q.mean + i * dim);
-    }
-    return;
-  }
   for (size_t i = 0; i < job.count * (job.symmetric ? 2 : 1); ++i) {
     const bool back = i >= job.count;
     const size_t pair = back ? i - job.count : i;
@@ -38,34 +72,6 @@ template <class Peer, class T>
         (back ? out[pair] : 0) + peer.kl(p.mean + a * p.mean_stride, p.spread + a * p.spread_stride,
                                          q.mean + b * q.mean_stride);
   }
-}
-
-// The peer is a local, so that its matrices can stay in registers.
-template <class Peer, class T>
-[[gnu::noinline, gnu::hot]] bool run_local(const PeerJob<T>& job) {
-  Peer peer(static_cast<int>(job.dim));
-  each_pair(peer, job);
-  return true;
-}
-
-// GCC leaves Eigen's small closed forms as calls unless told, at five times the cost.
-template <class Peer, class T>
-  requires Peer::kClosedForm
-[[gnu::noinline, gnu::flatten, gnu::hot]] bool run_local(const PeerJob<T>& job) {
-  Peer peer(static_cast<int>(job.dim));
-  each_pair(peer, job);
-  return true;
-}
-
-// Runs Peer<T, dim> if dim is one of kDims.
-template <template <class, int> class Peer, int... kDims, class T>
-bool run_fixed(const PeerJob<T>& job) {
-  return ((job.dim == kDims && run_local<Peer<T, kDims>>(job)) || ...);
-}
-
-template <class T>
-bool covers(const PeerJob<T>& job, bool flat) {
-  return job.form == GAUSSKL_COVARIANCE && !flat;
 }
 
 }  // namespace

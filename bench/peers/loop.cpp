@@ -23,12 +23,8 @@ struct Scalars {
   }
 };
 
+GAUSSKL_PEER(.name = PEER_NAME, .floats = kDiagonal<Scalars, float>,
+             .doubles = kDiagonal<Scalars, double>);
+
 }  // namespace
-
-template <Isa, class T>
-bool PEER_NAME(const PeerJob<T>& job, bool flat) {
-  return run_diagonal<Scalars<T>>(job, flat);
-}
-GAUSSKL_INSTANTIATE_PEER(PEER_NAME);
-
 }  // namespace gausskl::bench

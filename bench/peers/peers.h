@@ -1,18 +1,33 @@
-// The code that people write without gausskl. Each peer is compiled once per instruction set, with
-// its best flags, and checks nothing.
+// The code that people write without gausskl. Each peer is compiled once per instruction set and
+// compiler, with its best flags, and checks nothing.
+//
+// Peers take minutes to compile, so they include none of the library's headers.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "core/isa.h"
-
 namespace gausskl::bench {
 
-using impl::Isa;
+// The forms for which a peer has been written.
+enum class Spread : uint8_t {
+  unknown,
+  standard_normal,
+  variance,
+  stddev,
+  log_variance,
+  log_stddev,
+  precision,
+  softplus_stddev,
+  covariance,
+  precision_matrix,
+  cholesky,
+  upper_cholesky
+};
 
 template <class T>
 struct PeerOperand {
+  Spread form;
   const T* mean;
   const T* spread;
   size_t mean_stride;  // in elements; 0 for a shared row
@@ -22,45 +37,46 @@ struct PeerOperand {
 
 template <class T>
 struct PeerJob {
-  int32_t form;
   size_t dim;
   size_t count;
   PeerOperand<T> p;
   PeerOperand<T> q;
-  bool standard;  // q is the standard normal
   bool symmetric;
   bool terms;
+  bool flat;  // vectorise across rows and sum them afterwards, which suits short ones
   T* out;
   T* scratch;  // 2·dim elements
 };
 
-// Each returns false for a job that it does not cover. With `flat`, a diagonal peer vectorises
-// across rows and sums them afterwards, which is the faster way to treat short rows.
-template <Isa, class T>
-bool textbook_peer(const PeerJob<T>& job, bool flat);
-template <Isa, class T>
-bool fast_math_peer(const PeerJob<T>& job, bool flat);
-template <Isa, class T>
-bool xsimd_peer(const PeerJob<T>& job, bool flat);
-template <Isa, class T>
-bool eigen_array_peer(const PeerJob<T>& job, bool flat);
-template <Isa, class T>
-bool expert_peer(const PeerJob<T>& job, bool flat);
+// Computes one kind of job, with no choices left to make.
+template <class T>
+using PeerKernel = void (*)(const PeerJob<T>&);
 
-template <Isa, class T>
-bool eigen_matrix_peer(const PeerJob<T>& job, bool flat);
-template <Isa, class T>
-bool cholesky_loop_peer(const PeerJob<T>& job, bool flat);
+template <class T>
+struct PeerCalls {
+  // Null for a job that the peer does not cover.
+  PeerKernel<T> (*choose)(const PeerJob<T>&) = nullptr;
+  // out = a·bᵀ, all row-major.
+  void (*product)(const T* a, size_t rows, const T* b, size_t columns, size_t depth,
+                  T* out) = nullptr;
+};
 
-// Reads the arrays in step and does nothing else: the bound that memory sets.
-template <Isa>
-uint64_t read_only(const void* const* arrays, size_t array_count, size_t bytes_each);
+// Entries are aligned so that the linker's section of them is an array.
+struct alignas(128) Peer {
+  const char* isa;
+  const char* compiler;
+  const char* name;
+  PeerCalls<float> floats{};
+  PeerCalls<double> doubles{};
+  bool competes = true;  // for "fastest peer"; false if it is not what people write
+  // Reads the arrays in step and does nothing else: the bound that memory sets.
+  uint64_t (*read)(const void* const* arrays, size_t array_count, size_t bytes_each) = nullptr;
+};
 
 }  // namespace gausskl::bench
 
-// PEER_ISA comes from the build.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define GAUSSKL_INSTANTIATE_PEER(name)                                   \
-  template bool name<Isa::PEER_ISA, float>(const PeerJob<float>&, bool); \
-  template bool name<Isa::PEER_ISA, double>(const PeerJob<double>&, bool)
-// NOLINTEND(bugprone-macro-parentheses)
+// Lists a peer. A constructor could not do it: it would run this file's instructions on any CPU.
+// PEER_ISA and PEER_COMPILER come from the build.
+#define GAUSSKL_PEER(...)                                               \
+  [[gnu::used, gnu::section("gausskl_peers")]] constinit Peer entry = { \
+      .isa = PEER_ISA, .compiler = PEER_COMPILER, __VA_ARGS__}

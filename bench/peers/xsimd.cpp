@@ -37,12 +37,8 @@ struct Xsimd {
   }
 };
 
+GAUSSKL_PEER(.name = "xsimd", .floats = kDiagonal<Xsimd, float>,
+             .doubles = kDiagonal<Xsimd, double>);
+
 }  // namespace
-
-template <Isa, class T>
-bool xsimd_peer(const PeerJob<T>& job, bool flat) {
-  return run_diagonal<Xsimd<T>>(job, flat);
-}
-GAUSSKL_INSTANTIATE_PEER(xsimd_peer);
-
 }  // namespace gausskl::bench
