@@ -38,9 +38,9 @@ executable(
     'trial.cpp',
     'workloads.cpp',
   ),
-  objects: gausskl_lib.extract_all_objects(recursive: true),
+  objects: gausskl_objects.extract_all_objects(recursive: true),
   include_directories: [public_includes, private_includes, include_directories('../test')],
-  dependencies: [benchmark_dep, openmp_dep, cpp.find_library('mvec', required: false)],
+  dependencies: [benchmark_dep, system_deps, cpp.find_library('mvec', required: false)],
   link_whole: peer_libs,
   cpp_args: [
     '-DBENCH_COMPILER="@0@"'.format(compiler),

@@ -35,9 +35,11 @@ foreach folder : ['api', 'bank', 'core', 'diagonal', 'full', 'gradient', 'parall
   subdir(folder)
 endforeach
 
-subdir('link')
-gausskl_lib = library(
-  'gausskl',
+# link/seal needs machine code, and cannot make a "unique" symbol local.
+isolation_args = ['-fno-lto', '-fno-gnu-unique']
+system_deps = openmp_dep.found() ? [openmp_dep, dependency('dl'), dependency('threads')] : []
+gausskl_objects = static_library(
+  'gausskl-objects',
   sources,
   include_directories: public_includes,
   dependencies: [highway_headers, openmp_dep],
@@ -53,10 +55,19 @@ gausskl_lib = library(
     '-fno-sanitize=alignment',
     '-fno-exceptions',
     '-fno-rtti',
-  ] + tuning + isolation_args,
-  link_args: library_link_args,
-  link_depends: export_list,
+  ] + tuning + cpp.get_supported_arguments(isolation_args),
   gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+subdir('link')
+gausskl_lib = library(
+  'gausskl',
+  sealed_object,
+  dependencies: system_deps,
+  link_language: 'cpp',
+  link_args: ['-Wl,--version-script=' + export_list],
+  link_depends: export_list,
   version: meson.project_version(),
   install: true,
 )
@@ -67,7 +78,7 @@ meson.override_dependency('gausskl', gausskl_dep)
 install_subdir('../include/gausskl', install_dir: get_option('includedir'), install_tag: 'devel')
 
 # What a C program needs beside the static library.
-static_link_args = ['-lstdc++', '-lm'] + (openmp_dep.found() ? ['-fopenmp'] : [])
+static_link_args = ['-lstdc++', '-lm'] + (openmp_dep.found() ? ['-fopenmp', '-ldl'] : [])
 import('pkgconfig').generate(
   name: 'gausskl',
   description: 'KL divergence between Gaussians',
