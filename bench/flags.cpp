@@ -47,7 +47,8 @@ std::vector<Choice> choices() {
            "paired,standard,diagonal_q,one_to_many,shared_spread,strided,gathered,fortran,channel_"
            "first"},
           {"--data", &Workload::data,
-           "far,close,mixed,degenerate,invalid,clustered,heavy,identical,tiny,huge,collapsed,apart,"
+           "far,close,mixed,degenerate,invalid,clustered,heavy,identical,tiny,huge,extreme,"
+           "collapsed,apart,"
            "nan_padding,zero_padding,zero_column,some_zeros"},
           {"--timing", &Workload::timing, "throughput,dependent,cold,busy_core"}};
 }

@@ -60,19 +60,23 @@ void shift_log_variances(Factors& source, size_t row, double shift) {
   for (double& x : std::span(source.factor).subspan(row * length, length)) x *= scale;
 }
 
-// Moves the variances far along T's range. Exponents are eight times as large in double.
+// Moves the variances far along T's range.
 template <class T, class Source>
 void rescale(const std::string& data, Sources<Source>& sources) {
   const std::map<std::string, double> shifts{
-      {"tiny", std::log(1e-25)}, {"huge", std::log(1e20)}, {"collapsed", -50}, {"apart", 25}};
+      {"tiny", std::log(1e-25)},
+      {"huge", std::log(1e20)},
+      {"collapsed", -50},
+      {"apart", 25},
+      {"extreme", 0.9 * std::log(std::numeric_limits<T>::min())}};
   if (!shifts.contains(data)) return;
-  const double shift = shifts.at(data) * (std::is_same_v<T, double> ? 8 : 1);
+  const double shift = shifts.at(data);
   if (data == "apart") {
     for (size_t row = 0; row < sources.p.count(); ++row)
       shift_log_variances(sources.p, row, row % 2 == 0 ? shift : -shift);
     return;
   }
-  // Tiny and huge are changes of units. Collapsed variances leave the means where they were.
+  // Collapsed variances leave the means where they were. The rest are changes of units.
   const double unit = data == "collapsed" ? 1 : std::exp(shift / 2);
   for (Source* side : {&sources.p, &sources.q}) {
     for (size_t row = 0; row < side->count(); ++row) shift_log_variances(*side, row, shift);
