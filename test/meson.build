@@ -31,6 +31,7 @@ programs = {
     'full/properties_test.cpp',
     'gradient/full_test.cpp',
     'gradient/gradient_test.cpp',
+    'parallel/backoff_test.cpp',
     'parallel/threads_test.cpp',
     'real_data_test.cpp',
   ),
@@ -46,6 +47,7 @@ foreach name, sources : programs
     name,
     sources,
     dependencies: test_deps,
+    include_directories: private_includes,
     link_whole: test_main,
     cpp_args: test_args,
     # Most of the time goes to compiling, and to quad-precision library calls.

@@ -2,24 +2,15 @@
 
 import json
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import BUILD, ROOT, check_sample, run, samples_in
 
-ROOT = Path(__file__).parents[1]
-BUILD = Path(os.environ.get("GAUSSKL_BUILD", ROOT / "build")).resolve()
 BENCH = BUILD / "bench" / "gausskl-bench"
 DATA = os.environ.get("GAUSSKL_TEST_DATA")
-
-
-def run(*command, code=0):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    assert result.returncode == code, result.stderr
-    return result.stdout if code == 0 else result.stderr
 
 
 def test_demo():
@@ -75,6 +66,11 @@ def test_closest_on_acoustic_models(dim):
         assert table[i, 2] == pytest.approx(kl.min(), rel=1e-5)
 
 
+def report_of(flags):
+    fixed = ["--quick", "--isa=baseline", "--benchmark_format=json"]
+    return json.loads(run(BENCH, *fixed, *flags.split()))["benchmarks"]
+
+
 def test_named_workloads_report_accurate_results_and_chart(tmp_path):
     report = tmp_path / "$cost$.json"
     table = run(BENCH, "--quick", "--threads=1", f"--benchmark_out={report}")
@@ -93,24 +89,39 @@ def test_named_workloads_report_accurate_results_and_chart(tmp_path):
         "--form=variance,stddev,log_variance,log_stddev,precision,softplus_stddev",
         "--form=stddev,log_variance --call=terms,symmetric",
         "--form=stddev,covariance --operands=standard,one_to_many,shared_spread,strided,gathered",
+        "--form=covariance,precision_matrix,cholesky,upper_cholesky"
+        " --operands=paired,standard,diagonal_q",
+        "--form=precision_matrix,cholesky --call=kl,symmetric --operands=paired,one_to_many",
         "--form=variance --call=pairwise,nearest --queries=9",
     ],
 )
 def test_every_peer_computes_the_same_thing(flags):
-    arguments = [
-        "--quick",
-        "--type=double",
-        "--dim=3,21",
-        "--count=40",
-        "--threads=2",
-        "--isa=baseline",
-    ]
-    rows = json.loads(run(BENCH, *arguments, *flags.split(), "--benchmark_format=json"))[
-        "benchmarks"
-    ]
+    rows = report_of(f"--type=double --dim=3,21 --count=40 --threads=2 {flags}")
     errors = [value for row in rows for key, value in row.items() if key.startswith("error:")]
     assert len(errors) > len(rows)
     assert max(errors) < 1e-9
+
+
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        "--data=mixed,tiny,huge,collapsed,apart,nan_padding,zero_padding,zero_column,some_zeros",
+        "--operands=fortran,channel_first",
+    ],
+)
+def test_untidy_workloads_are_right_and_timed_beside_clean_ones(untidy):
+    rows = report_of(
+        "--no-peers --threads=1 --form=log_variance,covariance --type=float,double --dim=3"
+        f" --count=96 --queries=2 --call=kl,gradient,pairwise,search {untidy}"
+    )
+    assert all(row["slowdown"] > 0 and row.get("error:gausskl", 0) < 1e-4 for row in rows)
+
+
+def test_every_way_of_timing_reports():
+    dependent, cold, busy = report_of("--threads=0 --timing=dependent,cold,busy_core")
+    assert dependent["speedup"] > 0
+    assert cold["speedup"] > 0
+    assert busy["p99.9:gausskl, one thread"] >= busy["p50:gausskl, one thread"] > 0
 
 
 @pytest.mark.parametrize(
@@ -129,32 +140,10 @@ def test_a_bad_flag_gets_a_message(flag, message):
 SAMPLES = [
     pytest.param(language, code, id=f"{page.name}-{number}")
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    for number, (language, code) in enumerate(
-        re.findall(r"```(cpp|c|python)\n(.*?)```", page.read_text(), re.S)
-    )
+    for number, (language, code) in enumerate(samples_in(page.read_text()))
 ]
-CPP_FRAME = """#include <gausskl/gausskl.hpp>
-#include <cstdio>
-#include <thread>
-#include <vector>
-namespace gk = gausskl;
-int main() {{
-{}}}
-"""
 
 
 @pytest.mark.parametrize(("language", "code"), SAMPLES)
 def test_doc_sample(tmp_path, language, code):
-    """Comments that start with "prints" give the whole of its output."""
-    source = tmp_path / f"sample.{language}"
-    source.write_text(CPP_FRAME.format(code) if language == "cpp" and "main(" not in code else code)
-    command = [sys.executable, source]
-    if language != "python":
-        command = [tmp_path / "sample"]
-        compiler = ["cc", "-std=c99"] if language == "c" else ["c++", "-std=c++20"]
-        library = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgausskl"]
-        run(*compiler, "-Wall", "-Werror", f"-I{ROOT}/include", source, *library, "-o", *command)
-    printed = run(*command).split()
-    assert (
-        printed == " ".join(re.findall(r"(?://|#|/\*) prints (.*?)(?: \*/)?$", code, re.M)).split()
-    )
+    check_sample(language, code, ROOT / "include", tmp_path)

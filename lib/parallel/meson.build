@@ -5,3 +5,6 @@ sources += files(
   'scoring.cpp',
   'team.cpp',
 )
+if openmp_dep.found()
+  sources += files('process.cpp')
+endif

@@ -18,6 +18,7 @@ class Team {
   // `work` is the call's cost in diagonal float terms. Small calls never ask OpenMP anything.
   Team(const gausskl_options& options, double work)
       : options_(&options),
+        work_(work),
         size_(work < 2 * kWorkPerThread || options.threads == 1 ? 1 : size_for(work)) {}
 
   static Team alone() {
@@ -58,11 +59,13 @@ class Team {
  private:
   // About 4 µs of work, a few times the cost of handing it to a waiting thread.
   static constexpr double kWorkPerThread = 32768;
+  static constexpr double kSecondsPerWork = 4e-6 / kWorkPerThread;
 
   [[nodiscard]] size_t size_for(double work) const;
   void run(size_t count, gausskl_task task, void* argument) const;
 
   const gausskl_options* options_;
+  double work_;
   size_t size_;
 };
 
