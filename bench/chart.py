@@ -2,17 +2,24 @@
 
 import argparse
 import json
+import math
 import re
 import statistics
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-Results = dict[str, tuple[float, float]]
-"""Each row's GB/s and its ratio to the fastest peer."""
+
+class Result(NamedTuple):
+    gb_per_second: float
+    speedup: float  # over the fastest peer, or 0 if there is none
+    seconds: float
+
+
+Results = dict[str, Result]
 
 
 def read_report(path: Path, pattern: str) -> tuple[str, Results]:
@@ -25,9 +32,10 @@ def read_report(path: Path, pattern: str) -> tuple[str, Results]:
     if not repeats:
         raise ValueError("it has no matching results")
     return f"{path.stem}: {report['context']['cpu']}", {
-        name: (
+        name: Result(
             statistics.median(run["GB/s"] for run in runs),
             statistics.median(run.get("speedup", 0.0) for run in runs),
+            statistics.median(run["seconds:gausskl"] for run in runs),
         )
         for name, runs in repeats.items()
     }
@@ -58,11 +66,36 @@ def draw(reports: list[tuple[str, Results]]) -> Figure:
     return figure
 
 
+def draw_sweeps(reports: list[tuple[str, Results]]) -> Figure:
+    """A curve for each set of rows that differ only in their count."""
+    figure = Figure(figsize=(10, 5), layout="constrained")
+    times, ratios = figure.subplots(1, 2, sharex=True)
+    for label, results in reports:
+        curves: dict[str, dict[int, Result]] = defaultdict(dict)
+        for name, result in results.items():
+            if size := re.fullmatch(r"(.*?)(\d+)(x\d+/.*)", name):
+                curves[f"{size[1]}N{size[3]}, {label}"][int(size[2])] = result
+        for name, curve in curves.items():
+            counts = sorted(curve)
+            ours = [curve[count].seconds / count * 1e9 for count in counts]
+            speedups = [curve[count].speedup or math.nan for count in counts]
+            colour = times.loglog(counts, ours, label=name)[0].get_color()
+            peers = [time * speedup for time, speedup in zip(ours, speedups, strict=True)]
+            times.loglog(counts, peers, color=colour, linestyle="dashed")
+            ratios.semilogx(counts, speedups, color=colour)
+    times.set(xlabel="Count", ylabel="ns a pair; dashed is the fastest peer")
+    ratios.set(xlabel="Count", ylabel="Speed against the fastest peer", ylim=(0, None))
+    ratios.axhline(1, color="black", linewidth=0.8)
+    figure.legend(loc="outside upper center", frameon=False)
+    return figure
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="+", type=Path)
     parser.add_argument("--output", type=Path, default=Path("chart.svg"), help=".svg, .png or .pdf")
     parser.add_argument("--match", default="", help="draw only the rows that match this regex")
+    parser.add_argument("--sweep", action="store_true", help="draw curves over the count")
     arguments = parser.parse_args()
     reports = []
     for path in arguments.reports:
@@ -72,7 +105,7 @@ def main() -> None:
             parser.error(f"cannot chart {path} as a JSON report of gausskl-bench: {error}")
     # Names are text, whatever dollar signs they hold.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
-        draw(reports).savefig(arguments.output)
+        (draw_sweeps if arguments.sweep else draw)(reports).savefig(arguments.output)
 
 
 if __name__ == "__main__":

@@ -87,6 +87,15 @@ Workload with(Workload workload, const std::string& flag, const std::string& wor
   throw std::invalid_argument("unknown flag " + flag + "; see --help");
 }
 
+// From one to a million, with each count just past a power of two, where a dip would be.
+Words sweep_of_counts() {
+  Words counts{"1"};
+  for (size_t count = 2; count < 1'000'000; count *= 2)
+    counts.insert(counts.end(), {std::to_string(count), std::to_string(count + 1)});
+  counts.emplace_back("1000000");
+  return counts;
+}
+
 // Whole vectors of pairs where there is room, so that no contender has a ragged end.
 void count_from_elements(Workload& w) {
   if (w.elements == 0) return;
@@ -111,6 +120,7 @@ Plan parse_flags(const Words& arguments) {
     const size_t equals = argument.find('=');
     const std::string flag = argument.substr(0, equals);
     Words words = split(equals == std::string::npos ? "" : argument.substr(equals + 1));
+    if (argument == "--count=sweep") words = sweep_of_counts();
     if (words.empty()) words.emplace_back();
     if (flag == "--isa") {
       for (const std::string& word : words) plan.isas.push_back(chosen(flag, word, kIsas));
@@ -141,6 +151,7 @@ void print_usage() {
       "  --threads=   thread counts; 0 is the library's default\n\n"
       "These describe your own workloads. Each takes a list, and every combination runs.\n\n"
       "  --dim=128 --count=256 --queries=1\n"
+      "  --count=sweep runs counts from one to a million\n"
       "  --elements=N sets the count, so that each array of spreads has about N elements\n",
       kIsas);
   for (const Choice& choice : choices())

@@ -64,7 +64,7 @@ class Runner {
       trial_ = make_trial(workload, setting);
       current_ = number;
     }
-    measure(state, workload, trial_, memory_bandwidth(setting));
+    measure(state, workload, trial_, setting.has_peers ? memory_bandwidth(setting) : 0);
   }
 
   const char* progress_end_;  // null to show no progress

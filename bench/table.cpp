@@ -67,12 +67,12 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
     if (run.run_type != Run::RT_Iteration && run.aggregate_name != "median") continue;
     if (!run.counters.contains("seconds:gausskl")) continue;
     std::printf("%-*s ", name_width_, run.run_name.function_name.c_str());
-    const auto cell = [&](const std::string& key, const char* format) {
-      return run.counters.contains(key) ? formatted(format, run.counters.at(key)) : "-";
+    const auto cell = [&](const std::string& key, const char* format, double scale = 1) {
+      return run.counters.contains(key) ? formatted(format, scale * run.counters.at(key)) : "-";
     };
     const double ours = run.counters.at("seconds:gausskl");
-    std::printf("%10s %7.1f %6.0f%% %8s %8s %8s %10s  %s\n", duration(ours).c_str(),
-                run.counters.at("GB/s").value, 100 * run.counters.at("bandwidth_share"),
+    std::printf("%10s %7.1f %7s %8s %8s %8s %10s  %s\n", duration(ours).c_str(),
+                run.counters.at("GB/s").value, cell("bandwidth_share", "%.0f%%", 100).c_str(),
                 cell("slowdown", "%.2fx").c_str(), cell("speedup", "%.2fx").c_str(),
                 cell("error:gausskl", "%.0e").c_str(),
                 cell("error:" + run.report_label, "%.0e").c_str(), run.report_label.c_str());

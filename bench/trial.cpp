@@ -167,7 +167,8 @@ void measure(benchmark::State& state, const Workload& workload, Trial& trial,
   }
   state.counters["pairs"] = trial.pairs;
   state.counters["GB/s"] = trial.bytes / our_seconds / 1e9;
-  state.counters["bandwidth_share"] = trial.bytes / our_seconds / bytes_per_second;
+  if (bytes_per_second != 0)
+    state.counters["bandwidth_share"] = trial.bytes / our_seconds / bytes_per_second;
   if (workload.call == "latency" && workload.timing == "throughput") add_percentiles(state, ours);
 }
 

@@ -64,6 +64,7 @@ Trial paired_trial(const Workload& workload, Setting setting);
 Trial scoring_trial(const Workload& workload, Setting setting);
 
 // Runs one Google Benchmark repetition. The time is gausskl's, and the rest goes into counters.
+// `bytes_per_second` is memory's, or 0 if it was not measured.
 void measure(benchmark::State& state, const Workload& workload, Trial& trial,
              double bytes_per_second);
 

@@ -117,6 +117,23 @@ def test_untidy_workloads_are_right_and_timed_beside_clean_ones(untidy):
     assert all(row["slowdown"] > 0 and row.get("error:gausskl", 0) < 1e-4 for row in rows)
 
 
+def test_a_sweep_is_drawn_as_one_curve(tmp_path):
+    report, chart = tmp_path / "sweep.json", tmp_path / "sweep.svg"
+    rows = report_of(f"--threads=1 --dim=1 --count=sweep --benchmark_out={report}")
+    assert (rows[0]["pairs"], rows[-1]["pairs"]) == (1, 1_000_000)
+    run(sys.executable, ROOT / "bench" / "chart.py", report, "--sweep", "--output", chart)
+    assert chart.read_text().count("kl/variance/float/Nx1/") == 1
+
+
+def test_tables_replace_the_ones_in_a_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("<!-- table: threads -->\n\n| old |\n|---|\n\nText.\n\n| other |\n")
+    flags = ["--match=^threads", "--seconds=0.001", "--write", page]
+    printed = run(sys.executable, ROOT / "bench" / "tables.py", BENCH, *flags)
+    assert "| Against one thread | " in printed
+    assert page.read_text() == printed + "Text.\n\n| other |\n"
+
+
 def test_every_way_of_timing_reports():
     dependent, cold, busy = report_of("--threads=0 --timing=dependent,cold,busy_core")
     assert dependent["speedup"] > 0
