@@ -4,7 +4,7 @@
 //
 //     |⟨a, b⟩ − s·t·⟨â, b̂⟩| ≤ s·t·(|â|₁·max|β| + |α|₂·|b/t|₂)
 //
-// where max|β| is ½, or 128½ from the high bytes alone, and |b/t|₂ is at most kItemNorm.
+// where |b/t|₂ is at most kItemNorm.
 #if defined(GAUSSKL_BANK_CODES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_BANK_CODES_INL_H
 #undef GAUSSKL_BANK_CODES_INL_H
@@ -12,7 +12,8 @@
 #define GAUSSKL_BANK_CODES_INL_H
 #endif
 
-#include "bank/frame.h"
+#include "bank/budget.h"
+#include "bank/describer.h"
 #include "bank/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,42 +26,66 @@ using Floats = Vec<float>;
 inline constexpr float kItemNorm = 0x1p17F;
 inline constexpr float kQueryNorm = 12000;
 inline constexpr float kLargestCode = 32767;
+// max|β|. Without its low byte, a code is taken to be in the middle of the 256 that remain.
+inline constexpr float kFineResidual = 0.5F;
+inline constexpr float kCoarseResidual = 128 + kFineResidual;
+// Covers the rounding of a sum of up to 2¹⁵ positive floats, which is under 2¹⁴ ε.
+inline constexpr float kRoundingRoom = 1 + 0x1p14F * kEpsilon<float>;
+
+// The low half of an item's scale holds its support, which so costs no memory and no bandwidth.
+// Invalid Gaussians get kSupportLimit, which matches no valid one.
+using Supports = Vec<uint32_t>;
+static_assert(kSupportLimit == 0xFFFF);
+
+HWY_INLINE Supports supports_in(Floats scale) {
+  return hn::And(bits_of(scale), splat<Supports>(kSupportLimit));
+}
 
 // How each lane's features were rounded.
 struct Rounding {
   Floats scale;
   Floats code_sum;       // |â|₁
   Floats residual_norm;  // |α|₂
-  hn::Mask<Tag<float>> usable;
+  // The part of the lower bound that is this Gaussian's alone. −∞ rules nothing out.
+  Floats least_offset;
 };
 
 // Writes features/2 rows of words. Lanes without usable features get zeros.
-template <Party kParty>
+template <bool kIsQuery>
 HWY_INLINE Rounding encode_block(const float* block, size_t features, int32_t* HWY_RESTRICT words) {
   const Tag<float> d;
   constexpr size_t N = kLanes<float>;
   const auto usable = hn::Not(hn::IsNaN(hn::Load(d, block + kOffset * N)));
-  const auto feature = [&](size_t f) GAUSSKL_INLINE {
-    return hn::IfThenElseZero(usable, hn::Load(d, block + (kFirstFeature + f) * N));
+  const auto row = [&](size_t index) GAUSSKL_INLINE {
+    return hn::IfThenElseZero(usable, hn::Load(d, block + index * N));
   };
-  // The floor keeps the squares of what matters from underflowing.
+  // The floor keeps the reciprocal of the scale finite.
   Floats largest = splat<Floats>(0x1p-40);
-  Floats squares = hn::Zero(d);
-  for (size_t f = 0; f < features; f += 2) {
-    const Floats a = feature(f);
-    const Floats b = feature(f + 1);
-    largest = hn::Max(largest, hn::Max(hn::Abs(a), hn::Abs(b)));
-    squares += hn::MulAdd(a, a, b * b);
-  }
-  constexpr float kNorm = kParty == Party::kItem ? kItemNorm : kQueryNorm;
-  const Floats scale = hn::Max(largest / splat<Floats>(kLargestCode - 1),
-                               hn::Sqrt(squares) * splat<Floats>(1.002F / kNorm));
+  for (size_t f = kFirstFeature; f < kFirstFeature + features; f += 2)
+    largest = hn::Max(largest, hn::Max(hn::Abs(row(f)), hn::Abs(row(f + 1))));
+  const Floats least_scale =
+      hn::Max(largest * splat<Floats>(1 / (kLargestCode - 1)),
+              row(kNorm) * splat<Floats>(kRoundingRoom / (kIsQuery ? kQueryNorm : kItemNorm)));
+  const Floats support = hn::Load(d, block + kSupport * N);
+  const Supports label = hn::BitCast(
+      Tag<uint32_t>(),
+      hn::ConvertInRangeTo(
+          Tag<int32_t>(),
+          hn::IfThenElse(hn::IsNaN(support), splat<Floats>(kSupportLimit), hn::Abs(support))));
+  const Supports rounded_up =
+      hn::Or(bits_of(least_scale), splat<Supports>(kSupportLimit)) + splat<Supports>(1);
+  const Floats scale = from_bits<Floats>(rounded_up + label);
+
+  const Floats error =
+      hn::MulAdd(hn::Abs(row(kOffset)), splat<Floats>(kComparisonError * kEpsilon<float>),
+                 row(kError) * splat<Floats>(kFilterMargin));
+  Rounding rounding{scale, hn::Zero(d), hn::Zero(d),
+                    hn::IfThenElse(usable, row(kOffset) - error, hn::Neg(hn::Inf(d)))};
   const Floats inverse = splat<Floats>(1) / scale;
-  Rounding rounding{scale, hn::Zero(d), hn::Zero(d), usable};
   const auto code = [&](size_t f) GAUSSKL_INLINE {
-    const Floats exact = feature(f) * inverse;
+    const Floats exact = row(kFirstFeature + f) * inverse;
     const Words nearest = hn::NearestInt(exact);
-    if constexpr (kParty == Party::kQuery) {
+    if constexpr (kIsQuery) {
       const Floats rounded = hn::ConvertTo(d, nearest);
       rounding.code_sum += hn::Abs(rounded);
       rounding.residual_norm = hn::MulAdd(exact - rounded, exact - rounded, rounding.residual_norm);
@@ -75,47 +100,56 @@ HWY_INLINE Rounding encode_block(const float* block, size_t features, int32_t* H
   return rounding;
 }
 
-// The part of the lower bound that is one Gaussian's alone. −∞ makes an item always a candidate.
-HWY_INLINE Floats least_offset(const float* block, const Rounding& rounding) {
-  const Tag<float> d;
-  const Floats least =
-      hn::NegMulAdd(hn::Load(d, block + kSlack * kLanes<float>), splat<Floats>(kErrorPerFloor),
-                    hn::Load(d, block + kOffset * kLanes<float>));
-  return hn::IfThenElse(rounding.usable, least, hn::Neg(hn::Inf(d)));
-}
+// A block of items is these rows of floats, and its words.
+enum ItemRow : uint8_t { kItemOffset, kItemScale };
 
-// An item's bounds are its least offset and its scale.
 HWY_INLINE void encode_item_block(const float* block, size_t features, int32_t* words,
-                                  float* bounds) {
-  const Tag<float> d;
-  const Rounding rounding = encode_block<Party::kItem>(block, features, words);
-  // The query's error term allows for a weight of up to kItemNorm·scale. A larger one is rare.
-  const auto covered =
-      hn::Load(d, block + kWeight * kLanes<float>) <= rounding.scale * splat<Floats>(kItemNorm);
-  put(bounds, hn::IfThenElse(covered, least_offset(block, rounding), hn::Neg(hn::Inf(d))));
-  put(bounds + kLanes<float>, rounding.scale);
+                                  float* rows) {
+  const Rounding rounding = encode_block<false>(block, features, words);
+  // A shrunk query meets this offset unshrunk. Capped, it is under 2⁻³⁰ of the product of the
+  // norms, which the query's error covers. A negative one only lowers the bound.
+  const Floats cap =
+      hn::Load(Tag<float>(), block + kNorm * kLanes<float>) * splat<Floats>(kShrunkNorm * 0x1p-30);
+  put(rows + kItemOffset * kLanes<float>,
+      hn::IfThenElse(cap < rounding.least_offset, cap, rounding.least_offset));
+  put(rows + kItemScale * kLanes<float>, rounding.scale);
 }
 
-// A block of queries is these rows of floats, and then its words.
-enum QueryRow : uint8_t { kLeastOffset, kScale, kFineError, kCoarseError, kQueryRows };
+// A block of queries is these. The errors are for an item whose scale is 1.
+enum QueryRow : uint8_t {
+  kLeastOffset,
+  kScale,
+  kFineError,
+  kCoarseError,
+  kQueryShrinkage,
+  kIsCommonPoint,
+  kQueryRows
+};
 
 HWY_INLINE void encode_query_block(const float* block, size_t features, int32_t* words,
                                    float* rows) {
   constexpr size_t N = kLanes<float>;
-  const Rounding rounding = encode_block<Party::kQuery>(block, features, words);
-  // The last term covers the rounding of the floats here and in the scan.
-  const Floats per_norm =
-      hn::MulAdd(hn::Load(Tag<float>(), block + kWeight * N), splat<Floats>(kErrorPerFloor),
-                 rounding.scale * hn::MulAdd(rounding.residual_norm, splat<Floats>(1.01),
-                                             splat<Floats>(16 * kEpsilon<float> * kQueryNorm)));
+  const Rounding rounding = encode_block<true>(block, features, words);
+  // Besides rounding to codes, there are the errors in the features themselves and in the scan's
+  // floats. Both are shares of norm·norm, and the query's is at most scale·kQueryNorm.
+  const double share =
+      (kFilterMargin * product_error(features) + kComparisonError) * kEpsilon<float>;
+  const Floats per_norm = rounding.residual_norm + splat<Floats>(share * kQueryNorm);
   const auto error = [&](float largest_residual) GAUSSKL_INLINE {
-    return hn::MulAdd(rounding.scale * rounding.code_sum, splat<Floats>(1.01F * largest_residual),
+    return rounding.scale * splat<Floats>(kRoundingRoom) *
+           hn::MulAdd(rounding.code_sum, splat<Floats>(largest_residual),
                       per_norm * splat<Floats>(kItemNorm));
   };
-  put(rows + kLeastOffset * N, least_offset(block, rounding));
+  put(rows + kLeastOffset * N, rounding.least_offset);
   put(rows + kScale * N, rounding.scale);
-  put(rows + kFineError * N, error(0.5F));
-  put(rows + kCoarseError * N, error(128.5F));
+  put(rows + kFineError * N, error(kFineResidual));
+  put(rows + kCoarseError * N, error(kCoarseResidual));
+  const auto row = [&](BlockRow index)
+                       GAUSSKL_INLINE { return hn::Load(Tag<float>(), block + index * N); };
+  const Floats zero = splat<Floats>(0);
+  put(rows + kQueryShrinkage * N, row(kShrinkage));
+  put(rows + kIsCommonPoint * N,
+      hn::IfThenElseZero(hn::And(row(kNorm) == zero, row(kSupport) > zero), splat<Floats>(1)));
 }
 
 // Two rows of words become one row of high bytes and one of low bytes, and back.

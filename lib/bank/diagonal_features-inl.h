@@ -8,19 +8,26 @@
 #define GAUSSKL_BANK_DIAGONAL_FEATURES_INL_H
 #endif
 
-#include "bank/frame.h"
-#include "diagonal/forms-inl.h"
-#include "full/load-inl.h"
+#include "bank/budget.h"
+#include "bank/diagonal_lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// What one role adds to the first rows of a block.
+// What one half of the features adds to the first rows of a block.
 template <class V>
 struct Summary {
   V offset;
-  V squared_weight;
-  V slack;
+  V squared_norm;
+  V error;
+};
+
+// The block that features are computed for.
+struct BlockKind {
+  bool of_doubles;
+  size_t features;
+
+  [[nodiscard]] double epsilon() const { return of_doubles ? kEpsilon<double> : kEpsilon<float>; }
 };
 
 template <class T>
@@ -28,25 +35,24 @@ class DiagonalFeatures {
  public:
   using V = Vec<T>;
 
-  static size_t workspace_vectors(size_t dim) { return 2 * dim; }
+  static size_t workspace_vectors(size_t dim) { return 3 * dim; }
 
-  DiagonalFeatures(const Frame& frame, const Batch& batch, const Group<kLanes<T>>& group,
-                   T* workspace)
-      : constants_(frame.constants<T>()),
+  DiagonalFeatures(const Frame& frame, const Lanes<T>& lanes, BlockKind kind, T* workspace)
+      : arrays_(frame.arrays<T>()),
         dim_(frame.dim()),
+        kind_(kind),
         means_(workspace),
-        variances_(workspace + dim_ * kLanes<T>),
-        converted_(batch.form != GAUSSKL_VARIANCE) {
-    load_lanes(batch.mean, group, dim_, means_);
-    load_lanes(batch.spread, group, dim_, variances_);
-    if (converted_) to_variances(batch.form, variances_, dim_ * kLanes<T>);
+        variances_(means_ + dim_ * kLanes<T>) {
+    load_diagonal(frame, lanes, means_, variances_, variances_ + dim_ * kLanes<T>, supports_);
   }
 
+  [[nodiscard]] const LaneSupports<V>& supports() const { return supports_; }
+
   // Gives each feature to emit(index, vector).
-  template <Role kRole, class Emit>
+  template <Coordinates kOwn, class Emit>
   HWY_INLINE Summary<V> describe(Emit emit) const {
-    const FrameConstants<T> c = constants_;
-    const T* scale = c.scale[static_cast<size_t>(kRole)];
+    const FrameArrays<T> c = arrays_;
+    const T* scale = c.scale[kOwn];
     const V half = splat<V>(0.5);
     auto doubt = splat<Bits<V>>(0);
     V offset = splat<V>(0);
@@ -58,7 +64,7 @@ class DiagonalFeatures {
       const V mu = (hn::Load(Tag<T>(), means_ + j * kLanes<T>) - splat<V>(c.mean[j])) *
                    splat<V>(c.inverse_stddev[j]);
       V term, first, first_size, second;
-      if constexpr (kRole == Role::kP) {
+      if constexpr (kOwn == kMoments) {
         const V half_inverse = half / reference;
         const V excess = (variance - reference) * (half_inverse + half_inverse);
         term = hn::MulAdd(mu * half, mu, half_log_gap(variance, reference, half_inverse, doubt));
@@ -85,19 +91,17 @@ class DiagonalFeatures {
       emit(2 * j, first * splat<V>(scale[2 * j]));
       emit(2 * j + 1, second);
     }
-    // A score may err by 256 ε: the product by 16 ε of |a|·|b|, and an offset by 25 ε. Rounding a
-    // variance costs 2 ε·√(dim·KL), which is within 128 ε·KL from KL = dim/4096.
-    const V conversion = splat<V>(converted_ ? static_cast<double>(dim_) / 8192 : 0);
-    return {nan_where_doubted(offset, doubt, kScaleDoubt<V>), squares * splat<V>(1.0 / 16),
-            hn::MulAdd(offset, splat<V>(0.1), conversion)};
+    return {nan_where_doubted(offset, doubt, kScaleDoubt<V>), squares,
+            offset * splat<V>(kDiagonalOffsetError * kind_.epsilon())};
   }
 
  private:
-  FrameConstants<T> constants_;
+  LaneSupports<V> supports_;
+  FrameArrays<T> arrays_;
   size_t dim_;
+  BlockKind kind_;
   T* means_;
   T* variances_;
-  bool converted_;
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

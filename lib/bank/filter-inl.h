@@ -1,4 +1,4 @@
-// Marks the items that a query cannot rule out, one tile at a time.
+// Lower bounds on scores, and the items that they cannot rule out, one tile at a time.
 #if defined(GAUSSKL_BANK_FILTER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_BANK_FILTER_INL_H
 #undef GAUSSKL_BANK_FILTER_INL_H
@@ -17,162 +17,231 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // A bit for each item of a block.
 using Marks = uint16_t;
 
+template <class M>
+HWY_INLINE Marks marks_of(M mask) {
+  return static_cast<Marks>(hn::BitsFromMask(Tag<float>(), hn::RebindMask(Tag<float>(), mask)));
+}
+
+// Queries are numbered from 0. A bound leaves out the query's own part, which `room_under` takes
+// off the limit instead. An item is ruled out where its bound exceeds that room.
 class Filter {
  public:
   static constexpr size_t N = kLanes<float>;
   static constexpr size_t kQueries = CodeProduct::kQueries;
   static constexpr size_t kPanel = CodeProduct::kVectors * N;
+  static constexpr size_t kMostItems = 4096;
 
-  explicit Filter(const Codes& codes)
+  Filter(const Codes& codes, Score score, size_t queries)
       : codes_(codes),
-        describer_(*codes.frame),
-        features_(codes.frame->features()),
-        block_words_(features_ / 2 * N) {}
+        score_(score),
+        describer_(*codes.frame, score.divergence),
+        features_(describer_.features()),
+        block_words_(features_ / 2 * N),
+        streams_(codes.high != nullptr && queries < 3) {}
+
+  // With so few queries memory is the limit, and each scans the stored bytes by itself.
+  [[nodiscard]] bool streams() const { return streams_; }
 
   // The most items in a tile: their words take a quarter of a typical L2 cache.
   [[nodiscard]] size_t tile_items() const {
-    return round_up(std::min<size_t>(256 * 1024 / (2 * features_), 4096), kPanel);
+    return streams_ ? kMostItems
+                    : round_up(std::min<size_t>(256 * 1024 / (2 * features_), kMostItems), kPanel);
   }
 
-  // Returns false if memory runs out.
-  [[nodiscard]] bool prepare(const Batch& batch, Range queries) {
+  [[nodiscard]] bool met_invalid() const { return describer_.met_invalid(); }
+
+  // For tiles of up to `most_items`. Returns false if memory runs out.
+  [[nodiscard]] bool load_queries(const Batch& batch, Range queries, size_t most_items) {
     const size_t blocks = divide_up(queries.size(), N);
-    const size_t tile = streams(queries.size()) ? 0 : tile_items();
-    if (!describer_.allocate() || !described_.allocate(codes_.frame->block_rows() * N) ||
+    const size_t tile = streams_ ? 0 : round_up(most_items, kPanel);
+    if (!described_.allocate(describer_.block_rows() * N) ||
         !query_words_.allocate(blocks * block_words_) ||
         !query_rows_.allocate(blocks * kQueryRows * N) ||
         !item_words_.allocate(tile / N * block_words_) ||
-        !item_bounds_.allocate(tile * Codes::kBoundsPerItem)) {
+        !item_rows_.allocate(tile * Codes::kBoundsPerItem)) {
       return false;
     }
     for (size_t block = 0; block < blocks; ++block) {
-      describer_.describe(batch, Party::kQuery, queries.begin + block * N,
-                          std::min(N, queries.size() - block * N), described_.get());
+      const size_t first = queries.begin + block * N;
+      if (!describer_.describe(batch, score_.query, {first, std::min(queries.end, first + N)},
+                               described_.get(), true))
+        return false;
       encode_query_block(described_.get(), features_, &query_words_[block * block_words_],
                          &query_rows_[block * kQueryRows * N]);
     }
     return true;
   }
 
-  // With so few queries memory is the limit, and each scans the stored bytes by itself.
-  [[nodiscard]] bool streams(size_t queries) const { return codes_.high != nullptr && queries < 3; }
+  // Takes the stored codes of `tile`, or else encodes `rows` of the batch, which are the same
+  // items. Returns false if memory runs out.
+  [[nodiscard]] HWY_NOINLINE bool load_tile(Range tile, const Batch& batch, Range rows) {
+    blocks_ = divide_up(tile.size(), N);
+    first_block_ = tile.begin / N;
+    tile_rows_ = streams_ ? codes_.bounds + tile.begin * Codes::kBoundsPerItem : item_rows_.get();
+    if (streams_) return true;
+    auto supports = splat<Supports>(0);
+    for (size_t i = 0; i < round_up(tile.size(), kPanel) / N; ++i) {
+      const size_t block = std::min(i, blocks_ - 1);
+      int32_t* words = &item_words_[i * block_words_];
+      float* item_rows = &item_rows_[i * N * Codes::kBoundsPerItem];
+      if (codes_.high != nullptr) {
+        load_stored(first_block_ + block, words, item_rows);
+      } else {
+        const size_t first = rows.begin + block * N;
+        if (!describer_.describe(batch, score_.item(), {first, std::min(rows.end, first + N)},
+                                 described_.get()))
+          return false;
+        encode_item_block(described_.get(), features_, words, item_rows);
+      }
+      supports = hn::Or(supports, supports_of(i));
+    }
+    has_supports_ = marks_of(supports != splat<Supports>(0)) != 0;
+    return true;
+  }
 
-  // Reads a block's low bytes only if its high bytes leave a candidate. An item is ruled out if its
-  // score surely exceeds `limit`.
-  HWY_NOINLINE void stream(size_t query, float limit, Range items, Marks* marks) const {
+  [[nodiscard]] bool is_valid(size_t query) const { return support_of(query) != kSupportLimit; }
+
+  // Whether the query is a single point, and every item that shares its support surely is too.
+  [[nodiscard]] bool is_common_point(size_t query) const {
+    return query_row(query, kIsCommonPoint) != 0;
+  }
+
+  // Whether some score in the tile may be +∞ or NaN because of the supports.
+  [[nodiscard]] bool supports_matter(size_t query) const {
+    return has_supports_ || support_of(query) != 0;
+  }
+  [[nodiscard]] HWY_INLINE auto shares_support(size_t query, size_t block) const {
+    return hn::RebindMask(Tag<float>(), supports_of(block) == splat<Supports>(support_of(query)));
+  }
+  // The valid items whose score is surely +∞.
+  [[nodiscard]] Marks infinitely_far(size_t query, size_t block) const {
+    const auto valid =
+        hn::RebindMask(Tag<float>(), supports_of(block) != splat<Supports>(kSupportLimit));
+    return marks_of(hn::AndNot(shares_support(query, block), valid));
+  }
+
+  // What an item's bound may be if its score is at most `limit`.
+  [[nodiscard]] float room_under(size_t query, double limit) const {
+    const double unit = codes_.frame->float_unit;
+    const auto shrinkage = static_cast<int>(query_row(query, kQueryShrinkage));
+    limit = limit * unit * unit;
+    const double room =
+        (shrinkage == 0 ? limit : std::ldexp(limit, -shrinkage)) - query_row(query, kLeastOffset);
+    // Below this, a bound that overflows is truly the larger.
+    return room < kLargestFloatOffset ? static_cast<float>(room) : kInfinity<float>;
+  }
+
+  // Reads a block's low bytes only if its high bytes leave a candidate.
+  HWY_NOINLINE void stream(size_t query, float room, Marks* HWY_RESTRICT marks) const {
     const Tag<int32_t> d;
     const size_t rows = features_ / 4;
     const int32_t* words = words_of(query);
-    const Query bounds = bounds_of(query, limit);
-    for (size_t block = items.begin / N; block * N < items.end; ++block) {
-      const auto sum_with = [&](auto low_bytes) GAUSSKL_INLINE {
+    const float scale = query_row(query, kScale);
+    const float coarse_error = query_row(query, kCoarseError);
+    for (size_t block = 0; block < blocks_; ++block) {
+      const auto candidates = [&](float error, auto low_bytes) GAUSSKL_INLINE {
         auto first = CodeProduct::zero();
         auto second = CodeProduct::zero();
         for (size_t i = 0; i < rows * N; i += N) {
-          const size_t at = block * rows * N + i;
+          const size_t at = (first_block_ + block) * rows * N + i;
           const WordPair pair = join_bytes(hn::Load(d, codes_.high + at), low_bytes(at));
           CodeProduct::add(first, hn::Set(d, words[2 * i]), pair.first);
           CodeProduct::add(second, hn::Set(d, words[2 * i + N]), pair.second);
         }
-        return CodeProduct::value(first) + CodeProduct::value(second);
+        const Words sum = CodeProduct::value(first) + CodeProduct::value(second);
+        return marks_of(hn::AndNot(bound(sum, scale, error, rows_of(block)) > splat<Floats>(room),
+                                   shares_support(query, block)));
       };
-      const float* item_bounds = codes_.bounds + block * N * Codes::kBoundsPerItem;
-      const Words coarse = sum_with([&](size_t at) GAUSSKL_INLINE {
+      Marks left = candidates(coarse_error, [&](size_t at) GAUSSKL_INLINE {
         prefetch(codes_.high + at, kPrefetchBytes);
         return splat<Words>(0x80808080U);
       });
-      Marks left = candidates(coarse, bounds, bounds.coarse_error, item_bounds);
       if (left != 0) {
-        const Words fine =
-            sum_with([&](size_t at) GAUSSKL_INLINE { return hn::Load(d, codes_.low + at); });
-        left &= candidates(fine, bounds, bounds.fine_error, item_bounds);
+        left &= candidates(query_row(query, kFineError),
+                           [&](size_t at) GAUSSKL_INLINE { return hn::Load(d, codes_.low + at); });
       }
-      *marks++ = left;
+      marks[block] = left;
     }
   }
 
-  // Gets a tile's words ready for `scan`, from the stored codes or else from the items.
-  HWY_NOINLINE void load_tile(const Batch& batch, Range items) {
-    const Tag<int32_t> d;
-    const size_t last_block = (items.end - 1) / N;
-    for (size_t i = 0; i < round_up(items.size(), kPanel) / N; ++i) {
-      const size_t block = std::min(items.begin / N + i, last_block);
-      int32_t* words = &item_words_[i * block_words_];
-      float* bounds = &item_bounds_[i * N * Codes::kBoundsPerItem];
-      if (codes_.high == nullptr) {
-        describer_.describe(batch, Party::kItem, block * N, std::min(N, items.end - block * N),
-                            described_.get());
-        encode_item_block(described_.get(), features_, words, bounds);
-        continue;
-      }
-      std::copy_n(codes_.bounds + block * N * Codes::kBoundsPerItem, N * Codes::kBoundsPerItem,
-                  bounds);
-      for (size_t j = 0; j < block_words_ / 2; j += N) {
-        const size_t at = block * block_words_ / 2 + j;
-        const WordPair pair =
-            join_bytes(hn::Load(d, codes_.high + at), hn::Load(d, codes_.low + at));
-        put(words + 2 * j, pair.first);
-        put(words + 2 * j + N, pair.second);
-      }
+  // Gives the bounds of kQueries queries to done(query − first_query, block, vector), up to a whole
+  // panel. They hold where the supports are shared.
+  template <class Done>
+  HWY_NOINLINE void scan(size_t first_query, Done done) const {
+    float scales[kQueries];
+    float errors[kQueries];
+    for (size_t r = 0; r < kQueries; ++r) {
+      scales[r] = query_row(first_query + r, kScale);
+      errors[r] = query_row(first_query + r, kFineError);
     }
-  }
-
-  // kQueries queries at once. Each one's marks start `marks_apart` after the last one's.
-  HWY_NOINLINE void scan(size_t first_query, const float* limits, size_t items,
-                         Marks* HWY_RESTRICT marks, size_t marks_apart) const {
-    Query bounds[kQueries];
-    for (size_t r = 0; r < kQueries; ++r) bounds[r] = bounds_of(first_query + r, limits[r]);
     const int32_t* words = words_of(first_query);
-    for (size_t block = 0; block * N < items; block += CodeProduct::kVectors) {
-      const float* item_bounds = &item_bounds_[block * N * Codes::kBoundsPerItem];
-      multiply<CodeProduct>(words, &item_words_[block * block_words_], block_words_, features_ / 2,
-                            [&](size_t r, size_t c, Words sum) GAUSSKL_INLINE {
-                              marks[r * marks_apart + block + c] =
-                                  candidates(sum, bounds[r], bounds[r].fine_error,
-                                             item_bounds + c * N * Codes::kBoundsPerItem);
-                            });
+    const size_t blocks = blocks_;
+    for (size_t block = 0; block < blocks; block += CodeProduct::kVectors) {
+      const float* item_rows = rows_of(block);
+      multiply<CodeProduct>(
+          words, &item_words_[block * block_words_], block_words_, features_ / 2,
+          [&](size_t r, size_t c, Words sum) GAUSSKL_INLINE {
+            done(r, block + c,
+                 bound(sum, scales[r], errors[r], item_rows + c * N * Codes::kBoundsPerItem));
+          });
     }
   }
 
  private:
   static constexpr size_t kPrefetchBytes = 4096;
 
-  struct Query {
-    float room;  // the limit less the query's least offset
-    float scale;
-    float fine_error;
-    float coarse_error;
-  };
+  HWY_INLINE void load_stored(size_t block, int32_t* words, float* item_rows) const {
+    const Tag<int32_t> d;
+    std::copy_n(codes_.bounds + block * N * Codes::kBoundsPerItem, N * Codes::kBoundsPerItem,
+                item_rows);
+    for (size_t j = 0; j < block_words_ / 2; j += N) {
+      const size_t at = block * block_words_ / 2 + j;
+      const WordPair pair = join_bytes(hn::Load(d, codes_.high + at), hn::Load(d, codes_.low + at));
+      put(words + 2 * j, pair.first);
+      put(words + 2 * j + N, pair.second);
+    }
+  }
 
   [[nodiscard]] const int32_t* words_of(size_t query) const {
     return &query_words_[query / N * block_words_ + query % N];
   }
-
-  [[nodiscard]] Query bounds_of(size_t query, float limit) const {
-    const float* rows = &query_rows_[query / N * kQueryRows * N + query % N];
-    return {limit - rows[kLeastOffset * N], rows[kScale * N], rows[kFineError * N],
-            rows[kCoarseError * N]};
+  [[nodiscard]] float query_row(size_t query, QueryRow row) const {
+    return query_rows_[(query / N * kQueryRows + row) * N + query % N];
+  }
+  [[nodiscard]] uint32_t support_of(size_t query) const {
+    return std::bit_cast<uint32_t>(query_row(query, kScale)) & kSupportLimit;
   }
 
-  static HWY_INLINE Marks candidates(Words sum, const Query& query, float error,
-                                     const float* item_bounds) {
+  [[nodiscard]] const float* rows_of(size_t block) const {
+    return tile_rows_ + block * N * Codes::kBoundsPerItem;
+  }
+  [[nodiscard]] HWY_INLINE Supports supports_of(size_t block) const {
+    return supports_in(hn::Load(Tag<float>(), rows_of(block) + kItemScale * N));
+  }
+
+  static HWY_INLINE Floats bound(Words sum, float scale, float error, const float* item_rows) {
     const Tag<float> d;
-    const Floats product =
-        hn::MulSub(hn::ConvertTo(d, sum), hn::Set(d, query.scale), hn::Set(d, error));
-    const Floats least =
-        hn::MulAdd(product, hn::Load(d, item_bounds + N), hn::Load(d, item_bounds));
-    return static_cast<Marks>(hn::BitsFromMask(d, hn::Not(least > hn::Set(d, query.room))));
+    const Floats product = hn::MulSub(hn::ConvertTo(d, sum), hn::Set(d, scale), hn::Set(d, error));
+    return hn::MulAdd(product, hn::Load(d, item_rows + kItemScale * N),
+                      hn::Load(d, item_rows + kItemOffset * N));
   }
 
   Codes codes_;
+  Score score_;
   Describer describer_;
   size_t features_;
   size_t block_words_;
+  bool streams_;
   Buffer<float> described_;
   Buffer<int32_t> query_words_;
   Buffer<float> query_rows_;
   Buffer<int32_t> item_words_;
-  Buffer<float> item_bounds_;
+  Buffer<float> item_rows_;
+  // The loaded tile.
+  size_t first_block_ = 0;
+  size_t blocks_ = 0;
+  const float* tile_rows_ = nullptr;
+  bool has_supports_ = true;
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

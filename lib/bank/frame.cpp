@@ -1,112 +1,256 @@
+// Fits a frame to a sample of the items.
 #include "bank/frame.h"
 
-#include <algorithm>
-#include <array>
-#include <bit>
+#include "bank/views.h"
+#include "core/isa.h"
 
-#include "diagonal/careful.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "bank/frame.cpp"
+#include <hwy/foreach_target.h>
 
-namespace gausskl::impl {
+#include "bank/diagonal_lanes-inl.h"
+#include "bank/select-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-// A median of this many adds about 2% to the items' squared distances from it.
-constexpr size_t kSamples = 64;
+class FrameFitter {
+ public:
+  FrameFitter(const Batch& items, Frame& frame)
+      : frame_(frame),
+        arrays_(frame.arrays<double>()),
+        dim_(items.dim),
+        count_(std::min(kSamples, items.count)),
+        sample_(picks_.of(items, count_, [&](size_t i) { return sampled_row(i, items.count); })) {}
 
-// Of the finite values, or `fallback` if there is none.
-template <class At>
-double median(size_t count, double fallback, At at) {
-  std::array<double, kSamples> values{};
-  size_t kept = 0;
-  for (size_t i = 0; i < count; ++i) {
-    values[kept] = at(i);
-    kept += std::isfinite(values[kept]) ? 1 : 0;
+  // These return false if memory runs out.
+  [[nodiscard]] bool choose_reference() {
+    Buffer<double> loaded;
+    Buffer<double> columns;  // each dimension's means, and then its spreads
+    if (!loaded.allocate((dim_ + sample_.spread_length()) * N) ||
+        !columns.allocate(2 * dim_ * kSamples))
+      return false;
+    const int32_t form = form_of_diagonal(sample_.info());
+    const DomainTest<V> test(form);
+    for (size_t first = 0; first < count_; first += N) {
+      const Lanes<double> lanes(sample_, {first, count_}, false);
+      load_lanes(sample_.mean, lanes.group, dim_, loaded.get());
+      load_lanes(sample_.spread, lanes.group, sample_.spread_length(), &loaded[dim_ * N]);
+      for (size_t j = 0; j < dim_; ++j) {
+        const V mean = hn::Load(d, &loaded[j * N]);
+        const V spread = sample_.is_full()
+                             ? hn::Abs(hn::Load(d, &loaded[(dim_ + j * (dim_ + 1)) * N]))
+                             : hn::Load(d, &loaded[(dim_ + j) * N]);
+        const auto counts = hn::And(hn::FirstN(d, count_ - first),
+                                    hn::AndNot(test.is_point(spread), test.is_valid(mean, spread)));
+        put(&columns[2 * j * kSamples + first], hn::IfThenElse(counts, mean, hn::NaN(d)));
+        put(&columns[(2 * j + 1) * kSamples + first], hn::IfThenElse(counts, spread, hn::NaN(d)));
+      }
+    }
+    const auto median = [&](size_t column, double fallback) {
+      return FewNumbers<double>(&columns[column * kSamples], count_).median_or(fallback);
+    };
+    for (size_t j = 0; j < dim_; ++j) {
+      arrays_.mean[j] = median(2 * j, 0);
+      WideSpread<V> spread;
+      wide_spread(form, splat<V>(median(2 * j + 1, 1)), spread);
+      const Wide<V> variance = normalised(spread.variance());
+      arrays_.variance[j] = hn::GetLane(variance.fraction);
+      arrays_.exponent[j] = -hn::GetLane(variance.exponent);
+    }
+    choose_units();
+    return true;
   }
-  if (kept == 0) return fallback;
-  std::nth_element(values.begin(), values.begin() + kept / 2, values.begin() + kept);
-  return values[kept / 2];
-}
 
-// A matrix's diagonal gives the rough size of each variance, which is all that is needed.
-int32_t form_of_diagonal(int32_t form) {
-  if (form < GAUSSKL_COVARIANCE) return form;
-  return form == GAUSSKL_COVARIANCE         ? GAUSSKL_VARIANCE
-         : form == GAUSSKL_PRECISION_MATRIX ? GAUSSKL_PRECISION
-                                            : GAUSSKL_STDDEV;
-}
-
-template <class T>
-void choose_reference(const Batch& items, size_t samples, size_t step,
-                      FrameConstants<T> constants) {
-  for (size_t j = 0; j < items.dim; ++j) {
-    const double mean = median(samples, 0, [&](size_t i) { return items.mean.at(i * step, j); });
-    const double spread = median(samples, 1, [&](size_t i) {
-      return items.is_full() ? std::abs(items.spread.at(i * step, j * (items.dim + 1)))
-                             : items.spread.at(i * step, j);
-    });
-    const auto variance =
-        static_cast<T>(std::exp(log_variance_of(form_of_diagonal(items.form), spread)));
-    constants.mean[j] = static_cast<T>(mean);
-    constants.variance[j] = std::isnormal(variance) ? variance : 1;
-    constants.inverse_stddev[j] =
-        static_cast<T>(1 / std::sqrt(static_cast<long double>(constants.variance[j])));
+  [[nodiscard]] bool choose_centres_and_scales() {
+    const size_t half = frame_.features_per_half();
+    for (const Coordinates own : {kMoments, kNaturalParameters}) {
+      std::fill_n(arrays_.scale[own], half, 1);
+      if (frame_.is_full()) std::fill_n(arrays_.centre[own], half, 0);
+    }
+    // This divergence has both halves of the features, with p's moments first.
+    Describer describer(frame_, Divergence::kSymmetricKl);
+    block_size_ = describer.block_rows() * N;
+    if (!blocks_.allocate(divide_up(count_, N) * block_size_)) return false;
+    for (size_t first = 0; first < count_; first += N) {
+      if (!describer.describe(sample_, Argument::kP, {first, std::min(count_, first + N)},
+                              &blocks_[first / N * block_size_]))
+        return false;
+    }
+    int largest_product = 0;
+    for (size_t f = 0; f < half; ++f) {
+      const auto [moment, parameter] = centre_and_measure(f);
+      const int most = frame_.has_floats() ? 60 : 500;
+      const int shift = std::clamp((parameter - moment) / 2, -most, most);
+      arrays_.scale[kMoments][f] = std::ldexp(1.0, shift);
+      arrays_.scale[kNaturalParameters][f] = std::ldexp(1.0, -shift);
+      largest_product = std::max(largest_product, moment + parameter);
+      if (frame_.is_full() && f >= half - dim_)
+        frame_.mean_scatter = std::max(frame_.mean_scatter, std::ldexp(1.0, moment));
+    }
+    if (sample_.in_double)
+      frame_.float_unit = std::ldexp(1.0, -std::min(largest_product, 1000) / 2);
+    return true;
   }
+
+  // Takes those that the sample has most often, and at least twice.
+  [[nodiscard]] bool choose_common_supports() {
+    std::array<double, kSamples> labels{};
+    for (size_t i = 0; i < count_; ++i)
+      labels[i] = blocks_[i / N * block_size_ + kSupport * N + i % N];
+    std::array<size_t, Frame::kMostCommonSupports> rows{};
+    size_t found = 0;
+    for (; found < rows.size(); ++found) {
+      ptrdiff_t most = 1;
+      for (size_t i = 0; i < count_; ++i) {
+        const ptrdiff_t sharers = labels[i] < 0 ? std::ranges::count(labels, labels[i]) : 0;
+        if (sharers > most) rows[found] = i;
+        most = std::max(most, sharers);
+      }
+      if (most == 1) break;
+      std::ranges::replace(labels, double{labels[rows[found]]}, 0.0);
+    }
+    if (found == 0) return true;
+    if (!frame_.common_supports.allocate(found * dim_)) return false;
+    frame_.common_support_count = found;
+    const double point = domain_of<double>(sample_.info()).point;
+    for (size_t i = 0; i < found; ++i) {
+      for (size_t j = 0; j < dim_; ++j) {
+        frame_.common_supports[i * dim_ + j] = sample_.spread.at(rows[i], j) == point
+                                                   ? sample_.mean.at(rows[i], j)
+                                                   : kInfinity<double>;
+      }
+    }
+    return true;
+  }
+
+ private:
+  using V = Vec<double>;
+  static constexpr Tag<double> d{};
+  static constexpr size_t N = kLanes<double>;
+  // A median of this many adds about 2% to the items' squared distances from it.
+  static constexpr size_t kSamples = FewNumbers<double>::kMost;
+
+  // One row from each equal stretch, at a place that no period in the data falls in step with.
+  [[nodiscard]] size_t sampled_row(size_t i, size_t items) const {
+    const size_t stretch = items / count_;
+    return i * items / count_ + (i * i * 0x9E3779B97F4A7C15U >> 16) % stretch;
+  }
+
+  // A matrix's diagonal gives the rough size of each variance, which is all that is needed.
+  static int32_t form_of_diagonal(const FormInfo& form) {
+    if (form.shape == Shape::diagonal) return form.id;
+    return std::ranges::find_if(forms,
+                                [&](const FormInfo& other) {
+                                  return other.shape == Shape::diagonal && !other.logarithmic &&
+                                         other.power == form.power;
+                                })
+        ->id;
+  }
+
+  // Each variance is so far variance·2^−exponent. A diagonal frame keeps an exponent only if some
+  // variance comes near the end of the type's range, since the items must then all be scaled.
+  void choose_units() {
+    const int range = frame_.has_floats() ? std::numeric_limits<float>::max_exponent
+                                          : std::numeric_limits<double>::max_exponent;
+    constexpr int kHeadroom = 28;
+    frame_.is_scaled = frame_.is_full() ||
+                       std::any_of(arrays_.exponent, arrays_.exponent + dim_, [&](double exponent) {
+                         return std::abs(exponent) > range - kHeadroom;
+                       });
+    for (size_t j = 0; j < dim_; ++j) {
+      // The deviation's unit must be a normal number.
+      const double most = 2.0 * (range - 4);
+      const auto exponent = static_cast<int>(std::clamp(arrays_.exponent[j], -most, most));
+      const int root = frame_.is_scaled ? exponent / 2 : 0;
+      double variance = frame_.is_full() ? 1 : std::ldexp(arrays_.variance[j], 2 * root - exponent);
+      if (frame_.has_floats()) variance = static_cast<float>(variance);
+      arrays_.variance[j] = variance;
+      arrays_.exponent[j] = 2 * root;
+      arrays_.inverse_stddev[j] = std::ldexp(1 / std::sqrt(variance), root);
+    }
+  }
+
+  // Returns the binary exponent of feature f's size in each half, about its centre. That is the
+  // median of the largest of every four, which neither zeros nor a few outliers move.
+  [[nodiscard]] std::array<int, 2> centre_and_measure(size_t f) const {
+    constexpr size_t kGroups = kSamples / 4;
+    alignas(kCacheLine) double values[2][kSamples];
+    for (const Coordinates own : {kMoments, kNaturalParameters}) {
+      for (size_t i = 0; i < count_; i += N) {
+        const double* block = &blocks_[i / N * block_size_];
+        const auto counts =
+            hn::AndNot(hn::IsNaN(hn::Load(d, block + kSupport * N)), hn::FirstN(d, count_ - i));
+        const V value =
+            hn::Load(d, block + (kFirstFeature + own * frame_.features_per_half() + f) * N);
+        put(values[own] + i,
+            hn::IfThenElse(hn::And(counts, hn::IsFinite(value)), value, hn::NaN(d)));
+      }
+      if (frame_.is_full())
+        arrays_.centre[own][f] = FewNumbers<double>(values[own], count_).median_or(0);
+    }
+    alignas(kCacheLine) double largest[2][kGroups];
+    std::fill_n(&largest[0][0], kGroups, kNaN<double>);
+    std::fill_n(&largest[1][0], kGroups, kNaN<double>);
+    for (size_t i = 0; i < count_; i += N) {
+      V sizes[2];
+      for (const Coordinates own : {kMoments, kNaturalParameters})
+        sizes[own] = hn::Abs(hn::Load(d, values[own] + i) -
+                             splat<V>(frame_.is_full() ? arrays_.centre[own][f] : 0));
+      // Both are zero where a variance is, and NaN for what is left out.
+      const auto counts = sizes[0] + sizes[1] > hn::Zero(d);
+      for (const Coordinates own : {kMoments, kNaturalParameters}) {
+        const V so_far = hn::Load(d, largest[own] + i % kGroups);
+        put(largest[own] + i % kGroups,
+            hn::IfThenElse(hn::AndNot(so_far > sizes[own], counts), sizes[own], so_far));
+      }
+    }
+    // Sizes count as at least this, so that a feature which hardly varies has a bounded effect.
+    constexpr double kLeastSize = 0x1p-12;
+    const auto exponent = [&](Coordinates own) {
+      return std::ilogb(
+          std::max(FewNumbers<double>(largest[own], kGroups).median_or(0), kLeastSize));
+    };
+    return {exponent(kMoments), exponent(kNaturalParameters)};
+  }
+
+  Frame& frame_;
+  FrameArrays<double> arrays_;
+  size_t dim_;
+  size_t count_;
+  Picks picks_;
+  Batch sample_;
+  Buffer<double> blocks_;  // the sample's features before centring and scaling
+  size_t block_size_ = 0;
+};
+
+bool fit_frame(const Batch& items, Frame& frame) {
+  FrameFitter fitter(items, frame);
+  return fitter.choose_reference() && fitter.choose_centres_and_scales() &&
+         fitter.choose_common_supports();
 }
 
 }  // namespace
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
-template <class T>
-bool Frame::fit_in(const Batch& items) {
-  const size_t samples = std::min(kSamples, items.count);
-  const size_t step = items.count / samples;
-  const size_t count = features_per_role();
-  const FrameConstants<T> fitted = constants<T>();
-  choose_reference(items, samples, step, fitted);
-  std::fill_n(fitted.scale[0], 2 * count, 1);
-  std::fill_n(fitted.centre[0], 2 * count, 0);
+#if HWY_ONCE
+namespace gausskl::impl {
 
-  // Under the symmetric score, a query's features are those of both roles.
-  const size_t lanes = block_lanes<T>();
-  const size_t block_size = block_rows() * lanes;
-  Describer describer(*this);
-  Buffer<T> blocks;
-  if (!describer.allocate() || !blocks.allocate(divide_up(samples, lanes) * block_size))
+bool Frame::fit(const Batch& items, bool full) {
+  dim_ = items.dim;
+  full_ = full;
+  const size_t size = array_elements();
+  const bool in_float = !full && !items.in_double;
+  if (!doubles_.allocate(size) || (in_float && !floats_.allocate(size)) ||
+      !GAUSSKL_DISPATCH(fit_frame)(items, *this))
     return false;
-  std::array<size_t, kSamples> start{};
-  for (size_t i = 0; i < samples; ++i) {
-    start[i] = i / lanes * block_size + kFirstFeature * lanes + i % lanes;
-    if (i % lanes != 0) continue;
-    describer.describe(items, Party::kQuery, i * step, std::min(lanes, samples - i),
-                       &blocks[i / lanes * block_size], step);
-  }
-  for (size_t f = 0; f < count; ++f) {
-    std::array<int, 2> exponents{};
-    for (size_t role = 0; role < 2; ++role) {
-      const auto feature = [&](size_t i) { return blocks[start[i] + (role * count + f) * lanes]; };
-      if (full_) fitted.centre[role][f] = static_cast<T>(median(samples, 0, feature));
-      // A geometric mean, which outliers barely move.
-      for (size_t i = 0; i < samples; ++i) {
-        const auto size = static_cast<float>(std::abs(feature(i) - fitted.centre[role][f]));
-        exponents[role] +=
-            std::bit_cast<int32_t>(std::isfinite(size) ? std::max(size, 0x1p-12F) : 1.0F) >> 23;
-      }
-    }
-    const auto shift = static_cast<int>(
-        std::lround((exponents[1] - exponents[0]) / (2.0 * static_cast<double>(samples))));
-    fitted.scale[0][f] = std::ldexp(T{1}, shift);
-    fitted.scale[1][f] = std::ldexp(T{1}, -shift);
-  }
+  if (in_float)
+    std::transform(doubles_.get(), doubles_.get() + size, floats_.get(),
+                   [](double x) { return static_cast<float>(x); });
   return true;
 }
 
-bool Frame::fit(const Batch& items, bool full, int32_t score) {
-  dim_ = items.dim;
-  full_ = full;
-  score_ = GAUSSKL_SYMMETRIC;
-  const bool in_double = full || items.computed_type() == GAUSSKL_FLOAT64;
-  const bool fitted =
-      memory_.allocate(bytes()) && (in_double ? fit_in<double>(items) : fit_in<float>(items));
-  score_ = score;
-  return fitted;
-}
-
 }  // namespace gausskl::impl
+#endif

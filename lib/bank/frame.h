@@ -1,105 +1,101 @@
-// Writes a score as an inner product of features.
+// The coordinates in which a divergence is an inner product of features.
 //
 // Around any reference Gaussian c, KL(p‖q) = KL(p‖c) + KL(c‖q) + ⟨a(p), b(q)⟩, where a holds p's
 // moments and b q's natural parameters, each less c's. Rounding error then follows the distance
-// from c, so the frame puts c amid the items and balances the sizes of matching features.
+// from c, so the frame puts c amid the items, measures in its units, and balances the sizes of
+// matching features. It affects the speed and the last bits of all-pairs scores, and nothing else.
 #pragma once
 
 #include "core/batch.h"
 #include "core/buffer.h"
-#include "math/scalar.h"
 
 namespace gausskl::impl {
 
-enum class Role : uint8_t { kP, kQ };
-enum class Party : uint8_t { kQuery, kItem };
+// The two halves of the inner product: a and b above.
+enum Coordinates : uint8_t { kMoments, kNaturalParameters };
 
-// A described block holds one Gaussian per lane, in rows of one vector each.
-//
-// A score is offset + offset + ⟨features, features⟩. Where it is at least its floor,
-// weight·weight + slack + slack, it meets the contract. Anywhere, it is off by under
-// kErrorPerFloor·floor. The offset is NaN for a Gaussian that has no usable features.
-enum BlockRow : uint8_t { kOffset, kWeight, kSlack, kFirstFeature };
-inline constexpr float kErrorPerFloor = 2e-4F;
+constexpr Coordinates dual_of(Coordinates coordinates) {
+  return coordinates == kMoments ? kNaturalParameters : kMoments;
+}
 
-// The reference Gaussian, in the type that features are computed in.
+// Whether inner products of features can beat the paired kernels on such Gaussians. Past the upper
+// limits, the features would take over a few MB per thread.
+constexpr bool features_pay(size_t dim, bool full) {
+  return full ? dim >= 2 && dim <= 128 : dim >= 4 && dim <= 4096;
+}
+
 template <class T>
-struct FrameConstants {
+struct FrameArrays {
+  // By dimension. The reference's true variance is variance·2^−exponent.
   T* mean;
   T* variance;
-  T* inverse_stddev;
-  T* scale[2];   // by Role and feature: powers of two, and each other's reciprocals
-  T* centre[2];  // by Role and feature, for full Gaussians
+  T* exponent;
+  T* inverse_stddev;  // a power of two in a full frame, whose `variance` is 1
+  // By Coordinates and feature.
+  T* scale[2];   // powers of two, and each other's reciprocals
+  T* centre[2];  // in a full frame
 };
 
 class Frame {
  public:
-  // Past these, the features would take over a few MB per thread.
-  static bool can_describe(size_t dim, bool full) { return dim <= (full ? 128 : 4096); }
-
-  // Returns false if memory runs out.
-  [[nodiscard]] bool fit(const Batch& items, bool full, int32_t score);
+  // For a call that computes in the type of `items`. Returns false if memory runs out.
+  [[nodiscard]] bool fit(const Batch& items, bool full);
 
   [[nodiscard]] bool is_full() const { return full_; }
   [[nodiscard]] size_t dim() const { return dim_; }
-  [[nodiscard]] bool is_symmetric() const { return score_ == GAUSSKL_SYMMETRIC; }
-  [[nodiscard]] Role first_role(Party party) const {
-    return (party == Party::kItem) == (score_ == GAUSSKL_ITEM_TO_QUERY) ? Role::kP : Role::kQ;
-  }
-  [[nodiscard]] size_t features_per_role() const {
+  [[nodiscard]] size_t features_per_half() const {
     return full_ ? dim_ * (dim_ + 3) / 2 : 2 * dim_;
   }
-  // Padded with zeros to whole words of codes.
-  [[nodiscard]] size_t features() const {
-    return round_up(features_per_role() * (is_symmetric() ? 2 : 1), 4);
-  }
-  [[nodiscard]] size_t block_rows() const { return kFirstFeature + features(); }
-  [[nodiscard]] size_t bytes() const {
-    return (3 * dim_ + 4 * features_per_role()) * sizeof(double);
-  }
+  // Whether features can be computed in float. They always can in double.
+  [[nodiscard]] bool has_floats() const { return floats_.get() != nullptr; }
 
   template <class T>
-  [[nodiscard]] FrameConstants<T> constants() const {
-    T* first = reinterpret_cast<T*>(memory_.get());
-    T* scale = first + 3 * dim_;
-    const size_t count = features_per_role();
+  [[nodiscard]] FrameArrays<T> arrays() const {
+    T* first = nullptr;
+    if constexpr (std::is_same_v<T, float>) {
+      first = floats_.get();
+    } else {
+      first = doubles_.get();
+    }
+    T* scale = first + 4 * dim_;
+    const size_t count = features_per_half();
+    const size_t centres = full_ ? count : 0;
     return {first,
             first + dim_,
             first + 2 * dim_,
+            first + 3 * dim_,
             {scale, scale + count},
-            {scale + 2 * count, scale + 3 * count}};
+            {scale + 2 * count, scale + 2 * count + centres}};
   }
 
- private:
-  template <class T>
-  bool fit_in(const Batch& items);
+  [[nodiscard]] size_t bytes() const {
+    return array_elements() * (sizeof(double) + (has_floats() ? sizeof(float) : 0)) +
+           common_support_count * dim_ * sizeof(double);
+  }
 
-  Buffer<std::byte> memory_;
+  // Whether any exponent is other than 0.
+  bool is_scaled = false;
+  // Features that are rounded to float are first multiplied by this power of two, and so scores
+  // by its square. It is 1 unless the call computes in double.
+  double float_unit = 1;
+  // In a full frame, the items' means lie about this many deviations from the reference, or fewer.
+  double mean_scatter = 1;
+
+  // The supports that several items share (see describer.h). Each is `dim` numbers: the mean where
+  // the variance is zero, and +∞ elsewhere.
+  static constexpr size_t kMostCommonSupports = 8;
+  Buffer<double> common_supports;
+  size_t common_support_count = 0;
+
+ private:
+  [[nodiscard]] size_t array_elements() const {
+    return 4 * dim_ + (full_ ? 4 : 2) * features_per_half();
+  }
+
+  Buffer<double> doubles_;
+  Buffer<float> floats_;
   size_t dim_ = 0;
-  int32_t score_ = 0;
   bool full_ = false;
-};
-
-// Lanes in a block of T on the active instruction set.
-template <class T>
-size_t block_lanes();
-
-// One thread's means of describing Gaussians.
-class Describer {
- public:
-  explicit Describer(const Frame& frame) : frame_(frame) {}
-
-  [[nodiscard]] bool allocate();
-
-  // Fills a block from up to a vector's worth of rows, `step` apart. Spare lanes repeat the last.
-  // Out is float or the type that the features are computed in.
-  template <class Out>
-  void describe(const Batch& batch, Party party, size_t first, size_t count, Out* block,
-                size_t step = 1) const;
-
- private:
-  const Frame& frame_;
-  Buffer<std::byte> workspace_;
 };
 
 }  // namespace gausskl::impl

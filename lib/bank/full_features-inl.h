@@ -10,8 +10,6 @@
 #define GAUSSKL_BANK_FULL_FEATURES_INL_H
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include "bank/diagonal_features-inl.h"
 #include "full/dense-inl.h"
 #include "full/forms-inl.h"
@@ -24,116 +22,167 @@ class FullFeatures {
   using V = Vec<double>;
   using G = AcrossLanes<Tag<double>>;
 
-  static size_t workspace_vectors(size_t dim) { return G{dim}.side_size() / G::N; }
+  static size_t workspace_vectors(size_t dim) { return G{dim}.side_size() / G::N + dim; }
 
-  FullFeatures(const Frame& frame, const Batch& batch, const Group<G::N>& group, double* workspace)
-      : g_{frame.dim()},
-        constants_(frame.constants<double>()),
+  FullFeatures(const Frame& frame, const Lanes<double>& lanes, BlockKind kind, double* workspace)
+      : supports_{splat<V>(0), splat<V>(1)},
+        g_{frame.dim()},
+        arrays_(frame.arrays<double>()),
+        kind_(kind),
+        mean_scatter_(frame.mean_scatter),
         side_(workspace),
-        for_double_(batch.computed_type() == GAUSSKL_FLOAT64) {
-    load_array(g_, side_, kMean, batch.mean, group);
-    load_spread(g_, side_, batch, group);
-    conditioning_ = prepare(g_, side_, batch.form).total;
+        spare_(workspace + g_.side_size()) {
+    const Batch& batch = lanes.batch;
+    if (batch.is_full()) {
+      load_array(g_, side_, kMean, batch.mean, lanes.group);
+      load_spread(g_, side_, batch, lanes.group);
+      to_units(batch.info());
+    } else {
+      load_diagonal(frame, lanes, g_.at(side_, kMean, 0), g_.at(side_, kDiagonal, 0), spare_,
+                    supports_);
+    }
+    conditioning_ = prepare(g_, side_, batch.is_full() ? batch.form : GAUSSKL_VARIANCE).total;
     auto doubt = splat<Bits<V>>(0);
-    V log_determinant = splat<V>(0);
+    Wide<V> determinant{splat<V>(1), splat<V>(0)};
     for (size_t i = 0; i < g_.dim(); ++i) {
       put(g_.at(side_, kMean, i),
-          (get<G>(g_.at(side_, kMean, i)) - splat<V>(constants_.mean[i])) * unit(i));
+          (mu(i) - splat<V>(arrays_.mean[i])) * splat<V>(arrays_.inverse_stddev[i]));
       const V pivot = get<G>(g_.at(side_, kPivot, i));
-      const V scaled = pivot * unit(i) * unit(i);
-      check_scale(pivot, doubt);
-      check_scale(scaled, doubt);
-      log_determinant += hn::Log(Tag<double>(), scaled);
+      RootScales<V>::check(pivot, doubt);
+      determinant = determinant * widened(pivot);
     }
-    const auto usable =
-        hn::And(trusted<V>(doubt, kScaleDoubt<V>), conditioning_ < splat<V>(kWorstConditioning));
+    const auto usable = hn::And(trusted<V>(doubt, RootScales<V>::kLimit),
+                                conditioning_ < splat<V>(kWorstConditioning));
     half_log_determinant_ =
-        hn::IfThenElse(usable, log_determinant * splat<V>(0.5), hn::NaN(Tag<double>()));
+        hn::IfThenElse(usable, wide_log(determinant) * splat<V>(0.5), hn::NaN(Tag<double>()));
   }
 
-  template <Role kRole, class Emit>
+  // Only a diagonal Gaussian is found invalid here.
+  [[nodiscard]] const LaneSupports<V>& supports() const { return supports_; }
+
+  template <Coordinates kOwn, class Emit>
   HWY_INLINE Summary<V> describe(Emit emit) const {
-    constexpr auto kOwn = static_cast<size_t>(kRole);
     const size_t dim = g_.dim();
+    const FrameArrays<double> c = arrays_;
     V offset = splat<V>(0);
     V squares = splat<V>(0);
-    V raw_squares = splat<V>(0);
-    double other_squares = 0;
     size_t index = 0;
-    const auto add = [&](V raw) GAUSSKL_INLINE {
-      const double other = constants_.centre[1 - kOwn][index];
-      const V centred = raw - splat<V>(constants_.centre[kOwn][index]);
-      const V feature = centred * splat<V>(constants_.scale[kOwn][index]);
+    // The squares of the features before centring, and of the centres that they meet.
+    struct Sizes {
+      V own = splat<V>(0);
+      double other = 0;
+    } of_matrix, of_vector;
+    const auto add = [&](V raw, Sizes& sizes) GAUSSKL_INLINE {
+      const double other = c.centre[dual_of(kOwn)][index];
+      const V centred = raw - splat<V>(c.centre[kOwn][index]);
+      const V feature = centred * splat<V>(c.scale[kOwn][index]);
       // Only one of the two offsets may count the product of the centres.
-      offset = hn::MulAdd(kRole == Role::kP ? centred : raw, splat<V>(other), offset);
+      offset = hn::MulAdd(kOwn == kMoments ? centred : raw, splat<V>(other), offset);
       squares = hn::MulAdd(feature, feature, squares);
-      raw_squares = hn::MulAdd(raw, raw, raw_squares);
-      other_squares += other * other;
+      sizes.own = hn::MulAdd(raw, raw, sizes.own);
+      sizes.other += other * other;
       emit(index++, feature);
     };
-    const auto mu = [&](size_t i) GAUSSKL_INLINE { return get<G>(g_.at(side_, kMean, i)); };
-    const auto pull = [&](size_t i) GAUSSKL_INLINE { return g_.at(side_, kRowTotal, i); };
 
-    if constexpr (kRole == Role::kP) {
+    V rest;
+    V rest_size = hn::Abs(half_log_determinant_);
+    if constexpr (kOwn == kMoments) {
       for (size_t i = 0; i < dim; ++i) {
         for (size_t k = 0; k <= i; ++k)
-          add(hn::MulAdd(mu(i), mu(k), covariance_entry(g_, side_, i, k) * unit(i) * unit(k)));
+          add(hn::MulAdd(mu(i), mu(k), covariance_entry(g_, side_, i, k)), of_matrix);
       }
-      for (size_t i = 0; i < dim; ++i) add(mu(i));
-      offset -= half_log_determinant_ + splat<V>(0.5 * static_cast<double>(dim));
+      for (size_t i = 0; i < dim; ++i) add(mu(i), of_vector);
+      rest = hn::Neg(half_log_determinant_ + splat<V>(0.5 * static_cast<double>(dim)));
     } else {
+      const auto pull = [&](size_t i) GAUSSKL_INLINE { return spare_ + i * G::N; };
       for (size_t i = 0; i < dim; ++i) {
         V own = splat<V>(0);
         for (size_t k = 0; k <= i; ++k) {
-          const V entry = precision_entry(g_, side_, i, k) / (unit(i) * unit(k));
+          const V entry = precision_entry(g_, side_, i, k);
           own = hn::MulAdd(entry, mu(k), own);
           if (k < i) put(pull(k), hn::MulAdd(entry, mu(i), get<G>(pull(k))));
-          add(k < i ? entry : entry * splat<V>(0.5));
+          add(k < i ? entry : entry * splat<V>(0.5), of_matrix);
         }
         put(pull(i), own);
       }
       V shift = splat<V>(0);
       for (size_t i = 0; i < dim; ++i) {
-        add(hn::Neg(get<G>(pull(i))));
+        add(hn::Neg(get<G>(pull(i))), of_vector);
         shift = hn::MulAdd(get<G>(pull(i)), mu(i), shift);
-        // The squares of the mean are rounded here even where they cancel in the feature.
-        raw_squares = hn::MulAdd(shift, shift, raw_squares);
       }
-      offset += hn::MulAdd(shift, splat<V>(0.5), half_log_determinant_);
+      rest = hn::MulAdd(shift, splat<V>(0.5), half_log_determinant_);
+      rest_size += hn::Abs(shift);
     }
-    return summary(offset, squares, raw_squares, std::sqrt(other_squares), kRole);
+    offset += rest;
+
+    // The work before centring errs by kInverseError·ε·κ times the sum of products of the sizes,
+    // for matrices and for vectors. Weighting the matrices makes both products alike where μ is
+    // large.
+    const V weight = splat<V>(kOwn == kMoments ? 1 / mean_scatter_ : mean_scatter_);
+    const V raw_squares = hn::MulAdd(of_matrix.own * weight, weight, of_vector.own);
+    const V raw_products = hn::MulAdd(
+        hn::Sqrt(of_matrix.own), splat<V>(std::sqrt(of_matrix.other)),
+        hn::MulAdd(hn::Sqrt(of_vector.own), splat<V>(std::sqrt(of_vector.other)), rest_size));
+    const RawError raw = raw_error(kOwn);
+    return {offset, hn::MulAdd(raw_squares * raw.in_norm, raw.in_norm, squares),
+            hn::MulAdd(hn::Abs(offset), splat<V>(kOffsetError * kind_.epsilon()),
+                       raw_products * raw.share)};
   }
 
  private:
-  static constexpr double kWorstConditioning = 1e6;
+  [[nodiscard]] HWY_INLINE V mu(size_t i) const { return get<G>(g_.at(side_, kMean, i)); }
 
-  [[nodiscard]] HWY_INLINE V unit(size_t i) const { return splat<V>(constants_.inverse_stddev[i]); }
-
-  // Two errors count: the product's, about 16 ε of |a|·|b|, and that of the work in double before
-  // centring, about 4 ε·κ of the raw sizes. Float scores may err by 1e-4, and double ones by
-  // 256 ε or 16 ε·κ·dim.
-  [[nodiscard]] HWY_INLINE Summary<V> summary(V offset, V squares, V raw_squares, double other_size,
-                                              Role role) const {
-    const double raw_share =
-        for_double_ ? 0.25 / static_cast<double>(g_.dim()) : 4 * kEpsilon<double> / 1e-4;
-    if (!for_double_ && role == Role::kQ) raw_squares *= conditioning_ * conditioning_;
-    const V raw_slack =
-        hn::MulAdd(hn::Sqrt(raw_squares), splat<V>(other_size), hn::Abs(half_log_determinant_));
-    // Factoring perturbs a matrix by ε·κ, which a float result notices below about 1e-6.
-    const V closeness = splat<V>(for_double_ ? 0 : 1e-6);
-    return {offset,
-            hn::MulAdd(squares, splat<V>(for_double_ ? 1.0 / 16 : 1.0 / 48),
-                       raw_squares * splat<V>(raw_share)),
-            hn::MulAdd(hn::Abs(offset), splat<V>(for_double_ ? 1.0 / 64 : 1.0 / 256),
-                       hn::MulAdd(raw_slack, splat<V>(raw_share), closeness))};
+  // Scales the loaded matrix by powers of two, so that no entry of it or of its inverse is extreme.
+  // A factor's empty triangle is left alone, lest an entry that makes it invalid underflow.
+  HWY_INLINE void to_units(const FormInfo& form) const {
+    const auto unit = [&](size_t i) GAUSSKL_INLINE { return spare_ + i * G::N; };
+    const bool factor = form.factor != Factor::none;
+    for (size_t i = 0; i < g_.dim(); ++i) {
+      const V of_row =
+          splat<V>(form.power < 0 ? 1 / arrays_.inverse_stddev[i] : arrays_.inverse_stddev[i]);
+      put(unit(i), factor ? splat<V>(1) : of_row);
+      const auto scale = [&](double* entry, size_t k) GAUSSKL_INLINE {
+        put(entry, get<G>(entry) * of_row * get<G>(unit(k)));
+      };
+      scale(g_.at(side_, kDiagonal, i), i);
+      for (size_t k = 0; k < i && form.factor != Factor::upper; ++k)
+        scale(g_.at(side_, kLower, i, k), k);
+      for (size_t k = 0; k < i && form.factor != Factor::lower; ++k)
+        scale(g_.at(side_, kInverse, i, k), k);
+    }
   }
 
-  G g_;
-  FrameConstants<double> constants_;
-  double* side_;
-  bool for_double_;
+  struct RawError {
+    V share;    // of a product of sizes
+    V in_norm;  // the factor on this half's size that makes norm·norm cover that
+  };
+
+  [[nodiscard]] HWY_INLINE RawError raw_error(Coordinates own) const {
+    const double of_norms = product_error(kind_.features) * kind_.epsilon();
+    constexpr double kShare = kInverseError * kEpsilon<double>;
+    if (kind_.of_doubles) {
+      // A double score may err by kFullDoubleError·ε·κ·dim, so κ cancels. The error is stated as
+      // the one that would take up as much of kAllPairsError.
+      const double share =
+          kShare * kAllPairsError / (kFullDoubleError * static_cast<double>(g_.dim()));
+      return {splat<V>(share), splat<V>(std::sqrt(share / of_norms))};
+    }
+    // Only an inverse has κ in its error. It also gets most of the share, which in_norm splits.
+    constexpr double kOfMoments = 0x1p-12;
+    if (own == kMoments) return {splat<V>(kShare), splat<V>(kOfMoments)};
+    return {conditioning_ * splat<V>(kShare),
+            conditioning_ * splat<V>(kShare / kOfMoments / of_norms)};
+  }
+
+  LaneSupports<V> supports_;
   V conditioning_;
   V half_log_determinant_;
+  G g_;
+  FrameArrays<double> arrays_;
+  BlockKind kind_;
+  double mean_scatter_;
+  double* side_;
+  double* spare_;  // a vector for each dimension
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

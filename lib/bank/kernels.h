@@ -1,11 +1,15 @@
 // Serial kernels that score queries against items.
 #pragma once
 
-#include "bank/frame.h"
-#include "bank/scorer.h"
+#include "bank/all_pairs.h"
+#include "bank/describer.h"
 #include "bank/top_k.h"
+#include "core/report.h"
 
 namespace gausskl::impl {
+
+// Every share of the items starts at a multiple of this, and so at a block of codes.
+inline constexpr size_t kItemGrain = 64;
 
 // The items' features as 16-bit codes, in blocks of one item per lane.
 // The high and low bytes lie apart, so that a first scan reads half of them.
@@ -22,16 +26,16 @@ struct Codes {
 // Failures go to `report`, as does a sign that some Gaussian was invalid.
 template <class T>
 struct BankKernels {
-  // Writes the scores into the same rows and columns of `out`.
-  static void scores(const Scoring<T>& scoring, const Frame& frame, Range queries, Range items,
-                     Sink out, Report& report);
+  // Writes the scores into the same rows and columns of `out`. Without a frame, all are exact.
+  static void scores(const AllPairs& pairs, const Frame* frame, Range queries, Range items,
+                     const ScoreMatrix<T>& out, Report& report);
 
-  // Offers each query's best items to best[query − queries.begin]. `items` starts at a block.
-  static void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items,
+  // Offers each query's best items to best[query − queries.begin], which must be empty.
+  static void search(const AllPairs& pairs, const Codes& codes, Range queries, Range items,
                      TopK<T>* best, Report& report);
 };
 
-// `rows` starts at a block. Returns false if memory runs out.
-bool encode_items(const Batch& items, Range rows, const Codes& codes);
+// Returns false if memory runs out.
+bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes);
 
 }  // namespace gausskl::impl

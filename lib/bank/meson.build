@@ -1,6 +1,9 @@
 sources += files(
-  'features.cpp',
+  'bank.cpp',
+  'budget.cpp',
+  'describer.cpp',
   'frame.cpp',
   'scores.cpp',
   'search.cpp',
+  'views.cpp',
 )

@@ -1,4 +1,5 @@
 // Exact nearest neighbours: a filter rules most items out, and the paired kernels score the rest.
+#include "bank/exact_scores.h"
 #include "bank/kernels.h"
 #include "core/isa.h"
 
@@ -7,159 +8,323 @@
 #include <hwy/foreach_target.h>
 
 #include "bank/filter-inl.h"
+#include "bank/select-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
+// Each heap meets the items in rising order, tile by tile. So a later tile can only offer what is
+// strictly better than a full heap's worst.
 template <class T>
 class Search {
  public:
-  Search(const Scoring<T>& scoring, Range queries, TopK<T>* best, Report& report)
-      : scoring_(scoring), scorer_(scoring, report), queries_(queries), best_(best) {}
+  Search(const AllPairs& pairs, Range queries, TopK<T>* best, Report& report)
+      : pairs_(pairs),
+        exact_(pairs, report),
+        limits_(pairs),
+        queries_(queries),
+        best_(best),
+        report_(report) {}
 
-  // Returns false if memory runs out.
-  [[nodiscard]] bool run(const Codes& codes, Range items) {
-    if (!exact_.allocate(kMostItems + N)) return false;
-    if (codes.frame == nullptr) {
-      // The items of a tile stay in cache while every query meets them.
-      const size_t fitting = 65536 / (scoring_.items.dim + scoring_.items.spread_length());
-      const size_t tile =
-          queries_.size() == 1 ? kMostItems : std::clamp<size_t>(fitting / N * N, N, kMostItems);
-      for (size_t item = items.begin; item < items.end; item += tile) {
-        for (size_t query = 0; query < queries_.size(); ++query)
-          score_all(query, {item, std::min(items.end, item + tile)});
-      }
-      return true;
+  // These return false if memory runs out.
+  [[nodiscard]] bool score_every_item(Range items) {
+    const size_t most =
+        std::min(items.size(), queries_.size() == 1 ? kMostItems : cached_items(pairs_));
+    if (!allocate(most, queries_.size() > 1)) return false;
+    for (size_t first = items.begin; first < items.end; first += most) {
+      load({first, std::min(items.end, first + most)});
+      for (size_t query = 0; query < queries_.size(); ++query) score_tile(query, nullptr);
     }
-    Filter filter(codes);
-    if (!filter.prepare(scoring_.queries, queries_) ||
-        !marks_.allocate(Filter::kQueries * kMarksApart) || !chosen_.allocate(kMostItems)) {
+    return true;
+  }
+
+  [[nodiscard]] bool filter_items(const Codes& codes, Range items) {
+    Filter filter(codes, pairs_.score, queries_.size());
+    const size_t most = std::min(filter.tile_items(), round_up(items.size(), Filter::kPanel));
+    const size_t k = best_[0].capacity();
+    const size_t first_tile =
+        std::min(most, round_up(std::max(kLeastGuessingTile, 8 * k), Filter::kPanel));
+    const bool guesses = !filter.streams() && !is_dense(k, std::min(first_tile, items.size()));
+    if (!allocate(most, true) || !filter.load_queries(pairs_.queries, queries_, most) ||
+        !marks_.allocate(Filter::kQueries * kMarksApart) || !chosen_.allocate(most) ||
+        !exact_.allocate_lists() ||
+        !bounds_.allocate(guesses ? (kGuessesAtOnce + 1) * first_tile : 0)) {
       return false;
     }
-    const bool streams = filter.streams(queries_.size());
-    const size_t most = streams ? kMostItems : filter.tile_items();
-    for (size_t item = items.begin; item < items.end;) {
+    for (size_t first = items.begin; first < items.end; first = tile_.end) {
       // Tiles grow, so that a limit is never far staler than the items behind it.
-      const size_t size = std::clamp(item - items.begin, Filter::kPanel, most);
-      const Range tile{item, std::min(items.end, item + size)};
-      streams ? stream_tile(filter, tile) : scan_tile(filter, tile);
-      item = tile.end;
+      const size_t size =
+          std::clamp(first - items.begin, guesses ? first_tile : Filter::kPanel, most);
+      load({first, std::min(items.end, first + size)});
+      const PackedRun<T>& run = exact_.items();
+      if (!filter.load_tile(tile_, run.view(),
+                            {tile_.begin - run.first(), tile_.end - run.first()}))
+        return false;
+      if (filter.streams()) {
+        stream_tile(filter);
+      } else if (guesses && first == items.begin) {
+        guess_in_tile(filter);
+      } else {
+        scan_tile(filter);
+      }
+      exact_.finish(offer());
     }
+    if (filter.met_invalid()) note_invalid(report_);
     return true;
   }
 
  private:
   static constexpr size_t N = Filter::N;
-  static constexpr size_t kMostItems = 4096;
+  static constexpr size_t kMostItems = Filter::kMostItems;
   static constexpr size_t kMarksApart = kMostItems / N;
   // After a tile that the filter did not thin out, it rests for this many.
   static constexpr size_t kRestingTiles = 7;
+  static constexpr size_t kLeastGuessingTile = 1024;
+  // Their best guesses share calls to the paired kernels.
+  static constexpr size_t kGuessesAtOnce = 32;
 
-  // An item whose true score exceeds this cannot get in, whatever the paired kernel's own error.
-  [[nodiscard]] float limit_of(size_t query) const {
-    const double worst = best_[query].worst().value;
-    const auto dim = static_cast<double>(scoring_.items.dim);
-    return static_cast<float>(worst * (1 + 3e-4) + 4e-6 * std::sqrt(dim * worst) + 1e-11 * dim);
-  }
-
-  void stream_tile(const Filter& filter, Range tile) {
-    if (resting_ > 0) {
-      --resting_;
-      for (size_t query = 0; query < queries_.size(); ++query) score_all(query, tile);
-      return;
+  [[nodiscard]] bool allocate(size_t most_items, bool packs_items) {
+    if (!scores_.allocate(most_items + N) || !exact_.queries().allocate(queries_.size()) ||
+        (packs_items && !exact_.items().allocate(most_items))) {
+      return false;
     }
-    bool thinned = tile.size() < kMostItems;
-    for (size_t query = 0; query < queries_.size(); ++query) {
-      filter.stream(query, limit_of(query), tile, marks_.get());
-      thinned |= score_marked(query, tile, marks_.get());
-    }
-    if (!thinned) resting_ = kRestingTiles;
-  }
-
-  void scan_tile(Filter& filter, Range tile) {
-    filter.load_tile(scoring_.items, tile);
-    for (size_t first = 0; first < queries_.size(); first += Filter::kQueries) {
-      const size_t count = std::min(Filter::kQueries, queries_.size() - first);
-      float limits[Filter::kQueries] = {};
-      for (size_t r = 0; r < count; ++r) limits[r] = limit_of(first + r);
-      filter.scan(first, limits, tile.size(), marks_.get(), kMarksApart);
-      for (size_t r = 0; r < count; ++r) score_marked(first + r, tile, &marks_[r * kMarksApart]);
-    }
-  }
-
-  // Returns whether few enough items were marked to score only those.
-  bool score_marked(size_t query, Range tile, const Marks* marks) {
-    const size_t blocks = divide_up(tile.size(), N);
-    Marks any = 0;
-    for (size_t block = 0; block < blocks; ++block) any |= marks[block];
-    if (HWY_LIKELY(any == 0)) return true;
-    size_t count = 0;
-    for (size_t block = 0; block < blocks; ++block) {
-      for (unsigned bits = marks[block]; bits != 0; bits &= bits - 1) {
-        const size_t offset = block * N + static_cast<size_t>(std::countr_zero(bits));
-        if (offset < tile.size()) chosen_[count++] = static_cast<uint32_t>(offset);
-      }
-      // A first guess from the front of the tile spares the listing of all the rest.
-      if (Scorer<T>::is_dense(count, std::min(tile.size(), block * N + 256))) {
-        score_all(query, tile);
-        return false;
-      }
-    }
-    scorer_.score(queries_.begin + query, tile.begin, chosen_.get(), count, exact_.get());
-    for (size_t i = 0; i < count; ++i) best_[query].offer({exact_[i], tile.begin + chosen_[i]});
+    exact_.queries().load(queries_);
     return true;
   }
 
-  void score_all(size_t query, Range tile) {
+  void load(Range tile) {
+    tile_ = tile;
+    exact_.items().load(tile);
+  }
+
+  [[nodiscard]] size_t blocks() const { return divide_up(tile_.size(), N); }
+
+  [[nodiscard]] auto offer() const {
+    return [this](size_t query, size_t item, T score) {
+      best_[query - queries_.begin].offer({score, item});
+    };
+  }
+
+  [[nodiscard]] float room_of(const Filter& filter, size_t query) const {
+    return filter.room_under(query, limits_.to_beat(best_[query].worst().value));
+  }
+
+  // Offers what the supports alone decide, and returns whether the tile may hold more for the
+  // query. This comes before any other offer from the tile.
+  [[nodiscard]] bool offer_by_support(const Filter& filter, size_t query) const {
+    TopK<T>& best = best_[query];
+    const auto offer_first = [&](T score, auto marks_of_block) GAUSSKL_INLINE {
+      for (size_t block = 0; block < blocks(); ++block) {
+        for (unsigned bits = marks_of_block(block); bits != 0; bits &= bits - 1) {
+          const Neighbour<T> next{
+              score, tile_.begin + block * N + static_cast<size_t>(std::countr_zero(bits))};
+          if (next.index >= tile_.end || best.worst() < next) return;
+          best.offer(next);
+        }
+      }
+    };
+    // No score is below zero, so a heap of zeros is final.
+    if (!filter.is_valid(query) || best.worst().value == 0) return false;
+    if (!best.is_full() && filter.supports_matter(query))
+      offer_first(kInfinity<T>,
+                  [&](size_t block) GAUSSKL_INLINE { return filter.infinitely_far(query, block); });
+    if (!filter.is_common_point(query)) return true;
+    offer_first(0, [&](size_t block)
+                       GAUSSKL_INLINE { return marks_of(filter.shares_support(query, block)); });
+    return false;
+  }
+
+  void stream_tile(const Filter& filter) {
+    const bool rests = resting_ > 0;
+    size_t swamped = 0;
+    for (size_t query = 0; query < queries_.size(); ++query) {
+      if (rests) {
+        score_tile(query, nullptr);
+        continue;
+      }
+      if (!offer_by_support(filter, query)) continue;
+      filter.stream(query, room_of(filter, query), marks_.get());
+      swamped += score_marked(query, marks_.get()) ? 0 : 1;
+    }
+    if (rests) --resting_;
+    if (swamped == queries_.size() && tile_.size() == kMostItems) resting_ = kRestingTiles;
+  }
+
+  void scan_tile(const Filter& filter) {
+    for (size_t first = 0; first < queries_.size(); first += Filter::kQueries) {
+      const size_t count = std::min(Filter::kQueries, queries_.size() - first);
+      std::array<float, Filter::kQueries> rooms{};
+      for (size_t r = 0; r < count; ++r) rooms[r] = room_of(filter, first + r);
+      filter.scan(first, [rooms, marks = marks_.get()](size_t r, size_t block,
+                                                       Floats bound) GAUSSKL_INLINE {
+        marks[r * kMarksApart + block] = marks_of(hn::Not(bound > splat<Floats>(rooms[r])));
+      });
+      for (size_t query = first; query < first + count; ++query) {
+        if (!offer_by_support(filter, query)) continue;
+        Marks* marks = &marks_[(query - first) * kMarksApart];
+        if (filter.supports_matter(query)) {
+          for (size_t block = 0, end = blocks(); block < end; ++block)
+            marks[block] &= marks_of(filter.shares_support(query, block));
+        }
+        score_marked(query, marks);
+      }
+    }
+  }
+
+  // An empty heap rules nothing out. So the items with the k lowest bounds are scored first, and
+  // their scores then rule out nearly all the rest.
+  void guess_in_tile(const Filter& filter) {
+    const size_t apart = round_up(tile_.size(), Filter::kPanel);
+    const auto mark = [&](size_t query, const float* bounds, auto is_wanted) GAUSSKL_INLINE {
+      Marks* marks = marks_.get();
+      for (size_t block = 0, end = blocks(); block < end; ++block)
+        marks[block] = marks_of(is_wanted(hn::Load(Tag<float>(), bounds + block * N)));
+      score_marked(query, marks);
+    };
+    for (size_t first = 0; first < queries_.size(); first += kGuessesAtOnce) {
+      const size_t end = std::min(queries_.size(), first + kGuessesAtOnce);
+      const auto bounds_of = [&](size_t query) { return &bounds_[(1 + query - first) * apart]; };
+      std::array<float, kGuessesAtOnce> guessed{};
+      for (size_t query = first; query < end; ++query) {
+        float* bounds = bounds_of(query);
+        if (query % Filter::kQueries == 0) {
+          filter.scan(query, [=](size_t r, size_t block, Floats bound)
+                                 GAUSSKL_INLINE { put(bounds + r * apart + block * N, bound); });
+        }
+        guessed[query - first] = kNaN<float>;
+        if (!offer_by_support(filter, query)) continue;
+        strike_out(filter, query, bounds);
+        const float bar = guessed[query - first] = bar_for(bounds, best_[query].capacity());
+        mark(query, bounds,
+             [&](Floats bound) GAUSSKL_INLINE { return bound <= splat<Floats>(bar); });
+      }
+      exact_.finish(offer());
+      for (size_t query = first; query < end; ++query) {
+        if (std::isnan(guessed[query - first])) continue;
+        const Floats bar = splat<Floats>(guessed[query - first]);
+        const Floats room = splat<Floats>(room_of(filter, query));
+        mark(query, bounds_of(query),
+             [&](Floats bound) GAUSSKL_INLINE { return hn::And(bound > bar, bound <= room); });
+      }
+    }
+  }
+
+  // Makes NaN stand for the lanes that are not to be scored, and for nothing else.
+  void strike_out(const Filter& filter, size_t query, float* bounds) const {
+    const Tag<float> d;
+    if (!HWY_NATIVE_FMA || filter.supports_matter(query)) {
+      for (size_t block = 0, end = blocks(); block < end; ++block) {
+        // Without fused arithmetic, a product that overflows may have met an offset of −∞.
+        const Floats bound = hn::Load(d, bounds + block * N);
+        put(bounds + block * N,
+            hn::IfThenElse(filter.shares_support(query, block),
+                           hn::IfThenElse(hn::IsNaN(bound), hn::Neg(hn::Inf(d)), bound),
+                           hn::NaN(d)));
+      }
+    }
+    std::fill(bounds + tile_.size(), bounds + blocks() * N, kNaN<float>);
+  }
+
+  // A number that k of the bounds reach, and few more: the k-th among the least of each group.
+  [[nodiscard]] float bar_for(const float* bounds, size_t k) const {
+    const Tag<float> d;
+    const size_t groups = round_up(2 * k, N);
+    float* least = bounds_.get();
+    for (size_t group = 0; group < groups; group += N) {
+      Floats low = hn::Inf(d);
+      for (size_t i = group; i < tile_.size(); i += groups) {
+        const Floats bound = hn::Load(d, bounds + i);
+        low = hn::IfThenElse(bound < low, bound, low);
+      }
+      if (k == 1) return hn::ReduceMin(d, low);
+      put(least + group, low);
+    }
+    if (groups <= FewNumbers<float>::kMost) return FewNumbers<float>(least, groups).at_rank(k - 1);
+    std::nth_element(least, least + k - 1, least + groups);
+    return least[k - 1];
+  }
+
+  // Returns whether few enough items were marked to score only those.
+  bool score_marked(size_t query, const Marks* marks) {
+    const size_t end = blocks();
+    Marks any = 0;
+    for (size_t block = 0; block < end; ++block) any |= marks[block];
+    if (HWY_LIKELY(any == 0)) return true;
+    size_t count = 0;
+    for (size_t block = 0; block < end; ++block) {
+      for (unsigned bits = marks[block]; bits != 0; bits &= bits - 1) {
+        const size_t offset = block * N + static_cast<size_t>(std::countr_zero(bits));
+        if (offset < tile_.size()) chosen_[count++] = static_cast<uint32_t>(offset);
+      }
+      // A first guess from the front of the tile spares the listing of all the rest.
+      if (is_dense(count, std::min(tile_.size(), block * N + 256))) {
+        score_tile(query, marks);
+        return false;
+      }
+    }
+    exact_.score_some(queries_.begin + query, tile_.begin, {chosen_.get(), count}, offer());
+    return true;
+  }
+
+  // Offers the marked items, or all if there are no marks.
+  void score_tile(size_t query, const Marks* marks) {
     const Tag<T> d;
     constexpr size_t kStep = kLanes<T>;
-    scorer_.score(queries_.begin + query, tile, exact_.get());
-    hn::StoreU(hn::NaN(d), d, &exact_[tile.size()]);
+    const Range tile = tile_;
+    exact_.score_run(queries_.begin + query, tile, scores_.get());
+    hn::StoreU(hn::NaN(d), d, &scores_[tile.size()]);
     TopK<T>& best = best_[query];
     // Backwards, so that items sorted from worst to best do not each get in.
     for (size_t i = round_up(tile.size(), kStep); i > 0;) {
       i -= kStep;
       const Neighbour<T> worst = best.worst();
-      const auto values = hn::Load(d, &exact_[i]);
+      const auto values = hn::Load(d, &scores_[i]);
       const auto bar = hn::Set(d, worst.value);
       uint64_t bits = hn::BitsFromMask(d, worst.index < tile.begin ? values < bar : values <= bar);
+      if (marks != nullptr) bits &= static_cast<uint64_t>(marks[i / N]) >> (i % N);
       for (; bits != 0; bits &= bits - 1) {
         const size_t offset = i + static_cast<size_t>(std::countr_zero(bits));
-        best.offer({exact_[offset], tile.begin + offset});
+        best.offer({scores_[offset], tile.begin + offset});
       }
     }
   }
 
-  const Scoring<T>& scoring_;
-  Scorer<T> scorer_;
+  const AllPairs& pairs_;
+  ExactScores<T> exact_;
+  SearchLimits limits_;
   Range queries_;
   TopK<T>* best_;
+  Report& report_;
+  Range tile_{};
   size_t resting_ = 0;
-  Buffer<T> exact_;
+  Buffer<T> scores_;
   Buffer<Marks> marks_;
   Buffer<uint32_t> chosen_;
+  Buffer<float> bounds_;  // a row for `bar_for`, and then one for each query that is guessing
 };
 
 template <class T>
-void search(const Scoring<T>& scoring, const Codes& codes, Range queries, Range items,
-            TopK<T>* best, Report& report) {
-  if (!Search<T>(scoring, queries, best, report).run(codes, items))
+void search(const AllPairs& pairs, const Codes& codes, Range queries, Range items, TopK<T>* best,
+            Report& report) {
+  Search<T> search(pairs, queries, best, report);
+  if (!(codes.frame != nullptr ? search.filter_items(codes, items)
+                               : search.score_every_item(items)))
     report.merge(Report::out_of_memory());
 }
 
-bool encode_items(const Batch& items, Range rows, const Codes& codes) {
+bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes) {
   constexpr size_t N = kLanes<float>;
-  const size_t features = codes.frame->features();
-  Describer describer(*codes.frame);
+  Describer describer(*codes.frame, score.divergence);
+  const size_t features = describer.features();
   Buffer<float> described;
   Buffer<int32_t> words;
-  if (!describer.allocate() || !described.allocate(codes.frame->block_rows() * N) ||
-      !words.allocate(features / 2 * N)) {
+  if (!described.allocate(describer.block_rows() * N) || !words.allocate(features / 2 * N))
     return false;
-  }
   for (size_t item = rows.begin; item < rows.end; item += N) {
-    describer.describe(items, Party::kItem, item, std::min(N, rows.end - item), described.get());
+    if (!describer.describe(items, score.item(), {item, std::min(rows.end, item + N)},
+                            described.get()))
+      return false;
     encode_item_block(described.get(), features, words.get(),
                       codes.bounds + item * Codes::kBoundsPerItem);
     for (size_t j = 0; j < features / 4 * N; j += N) {
@@ -181,18 +346,18 @@ HWY_AFTER_NAMESPACE();
 namespace gausskl::impl {
 
 template <class T>
-void BankKernels<T>::search(const Scoring<T>& scoring, const Codes& codes, Range queries,
-                            Range items, TopK<T>* best, Report& report) {
-  GAUSSKL_DISPATCH(search<T>)(scoring, codes, queries, items, best, report);
+void BankKernels<T>::search(const AllPairs& pairs, const Codes& codes, Range queries, Range items,
+                            TopK<T>* best, Report& report) {
+  GAUSSKL_DISPATCH(search<T>)(pairs, codes, queries, items, best, report);
 }
 
-template void BankKernels<float>::search(const Scoring<float>&, const Codes&, Range, Range,
-                                         TopK<float>*, Report&);
-template void BankKernels<double>::search(const Scoring<double>&, const Codes&, Range, Range,
+template void BankKernels<float>::search(const AllPairs&, const Codes&, Range, Range, TopK<float>*,
+                                         Report&);
+template void BankKernels<double>::search(const AllPairs&, const Codes&, Range, Range,
                                           TopK<double>*, Report&);
 
-bool encode_items(const Batch& items, Range rows, const Codes& codes) {
-  return GAUSSKL_DISPATCH(encode_items)(items, rows, codes);
+bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes) {
+  return GAUSSKL_DISPATCH(encode_items)(items, score, rows, codes);
 }
 
 }  // namespace gausskl::impl

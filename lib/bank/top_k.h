@@ -26,6 +26,7 @@ class TopK {
  public:
   TopK(Neighbour<T>* memory, size_t k) : heap_(memory), k_(k) {}
 
+  [[nodiscard]] size_t capacity() const { return k_; }
   [[nodiscard]] bool is_full() const { return size_ == k_; }
   [[nodiscard]] Neighbour<T> worst() const {
     return is_full() ? heap_[0] : Neighbour<T>{kInfinity<T>, SIZE_MAX};

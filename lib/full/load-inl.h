@@ -40,10 +40,49 @@ HWY_INLINE void each_group(Range rows, Wanted wanted, Body body) {
   }
 }
 
+// Gives store(j, vector) element j of each lane's row, for rows whose elements are not packed.
+template <class S, class T, class Store>
+HWY_INLINE void load_scattered(const Rows& from, const Group<kLanes<T>>& group, size_t length,
+                               Store store) {
+  constexpr size_t N = kLanes<T>;
+  const hn::CappedTag<T, 1> one;
+  const size_t line = from.line_length == 0 ? length : from.line_length;
+  const ptrdiff_t step = from.step();
+  const ptrdiff_t line_step = from.line_length == 0 ? 0 : from.strides->line;
+  const auto each_line = [&](auto body) GAUSSKL_INLINE {
+    ptrdiff_t offset = 0;
+    for (size_t j = 0; j < length; j += line, offset += line_step) body(j, offset);
+  };
+  const auto each_element = [&](auto vector_at) GAUSSKL_INLINE {
+    each_line([&](size_t first, ptrdiff_t offset) GAUSSKL_INLINE {
+      for (size_t j = first; j < first + line; ++j, offset += step) store(j, vector_at(offset));
+    });
+  };
+  if (group.consecutive && from.has_packed_columns() &&
+      group.rows[0] + N <= from.evenly_spaced_until(group.rows[0])) {
+    const std::byte* first = from.row(group.rows[0]);
+    return each_element([&](ptrdiff_t at) GAUSSKL_INLINE { return load<S>(Tag<T>(), first + at); });
+  }
+  std::array<const std::byte*, N> rows;
+  for (size_t lane = 0; lane < N; ++lane) rows[lane] = from.row(group.rows[lane]);
+  each_element([&](ptrdiff_t at) GAUSSKL_INLINE {
+    alignas(kCacheLine) T lanes[N];
+    for (size_t lane = 0; lane < N; ++lane)
+      hn::StoreU(load<S>(one, rows[lane] + at), one, lanes + lane);
+    return hn::Load(Tag<T>(), lanes);
+  });
+}
+
 template <class T>
 HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, size_t length,
                              T* HWY_RESTRICT out) {
   constexpr size_t N = kLanes<T>;
+  if (from.scattered) {
+    return with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
+      load_scattered<S, T>(from, group, length,
+                           [=](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + j * N, v); });
+    });
+  }
   if (from.is_constant() || ((from.is_fixed() || group.count == 1) && from.type == kTypeOf<T>)) {
     const std::byte* row = from.row(group.rows[0]);
     const auto constant = static_cast<T>(from.constant);
@@ -52,7 +91,7 @@ HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, si
     }
     return;
   }
-  if (group.consecutive && from.indices == nullptr && from.type == kTypeOf<T>) {
+  if (group.consecutive && from.is_evenly_spaced() && from.type == kTypeOf<T>) {
     const std::byte* first = from.row(group.rows[0]);
     const ptrdiff_t stride = from.stride;
     return transpose_rows<T>(

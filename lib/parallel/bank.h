@@ -1,19 +1,11 @@
-// A bank: a copy of the items, and their codes if those pay and fit.
+// Divides the building of a bank among threads.
 #pragma once
 
-#include "bank/kernels.h"
+#include "bank/bank.h"
 
-struct gausskl_bank {
- public:
-  gausskl::impl::Report build(const gausskl::impl::Batch& source, int32_t wanted_score,
-                              const gausskl_options& options);
+namespace gausskl::impl {
 
-  gausskl::impl::Batch items;
-  gausskl::impl::Codes codes;
-  int32_t score = 0;
+// Anything but success leaves the bank unusable.
+Report build_bank(const Batch& source, Score score, const gausskl_options& options, Bank& bank);
 
- private:
-  gausskl::impl::Frame frame_;
-  gausskl::impl::Buffer<std::byte> copy_;
-  gausskl::impl::Buffer<std::byte> encoded_;
-};
+}  // namespace gausskl::impl

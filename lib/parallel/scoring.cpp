@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include "diagonal/validity.h"
+#include "full/validity.h"
 #include "parallel/paired.h"
 
 namespace gausskl::impl {
@@ -14,52 +16,90 @@ constexpr size_t kLeastPairs = 8192;
 constexpr double kProductShare = 1.0 / 8;
 constexpr size_t kQueryGrain = 16;
 
-template <class T>
-double paired_work(const Scoring<T>& scoring) {
-  return work_per_pair({scoring.queries, scoring.items}) *
-         static_cast<double>(scoring.queries.count) * static_cast<double>(scoring.items.count);
+Team team_for(const AllPairs& pairs, const Frame* frame, const gausskl_options& options) {
+  return {options,
+          work_per_pair({pairs.queries, pairs.items}) * static_cast<double>(pairs.queries.count) *
+              static_cast<double>(pairs.items.count) * (frame != nullptr ? kProductShare : 1)};
 }
 
-template <class T>
-bool worth_describing(const Scoring<T>& scoring) {
-  const bool full = scoring.queries.is_full() || scoring.items.is_full();
-  const size_t queries = scoring.queries.count;
-  return features_pay(scoring.items.dim, full) &&
-         std::min(queries, scoring.items.count) >= kLeastQueries &&
-         scoring.items.count >= divide_up(kLeastPairs, queries);
+bool worth_describing(const AllPairs& pairs) {
+  const size_t queries = pairs.queries.count;
+  return features_pay(pairs.dim(), pairs.is_full()) &&
+         std::min(queries, pairs.items.count) >= kLeastQueries &&
+         pairs.items.count >= divide_up(kLeastPairs, queries);
 }
 
-template <class T>
-bool fit(Frame& frame, const Scoring<T>& scoring) {
-  return frame.fit(scoring.items, scoring.queries.is_full() || scoring.items.is_full(),
-                   scoring.score);
+// A diagonal bank has no features to match those of a full query.
+const Frame* frame_of(const Bank* bank, const AllPairs& pairs) {
+  const Frame* frame = bank != nullptr ? bank->frame() : nullptr;
+  return frame != nullptr && frame->is_full() == pairs.is_full() ? frame : nullptr;
+}
+
+void report_invalid(const Batch& batch, Range rows, int32_t operand, Report& report) {
+  constexpr size_t kAtOnce = 256;
+  std::array<int32_t, kAtOnce> causes;
+  std::array<Health, kAtOnce> health;
+  for (size_t first = rows.begin; first < rows.end; first += kAtOnce) {
+    const Range part{first, std::min(rows.end, first + kAtOnce)};
+    if (batch.is_full()) {
+      if (!find_full_causes(batch, part, causes.data()))
+        return report.merge(Report::out_of_memory());
+    } else {
+      find_diagonal_health(batch, part, health.data());
+    }
+    const auto is_invalid = [&](size_t i) {
+      return batch.is_full() ? causes[i] != GAUSSKL_OK : health[i] == Health::kInvalid;
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < part.size(); ++i) count += is_invalid(i) ? 1 : 0;
+    if (count == 0) continue;
+    size_t i = 0;
+    while (!is_invalid(i)) ++i;
+    report.merge({batch.is_full() ? causes[i] : diagonal_cause(batch, first + i), operand, count,
+                  first + i});
+  }
 }
 
 // The kernels only notice that something is invalid. This names the Gaussians, queries first.
-template <class T>
-Report explained(const Report& noticed, const Scoring<T>& scoring, const gausskl_options& options) {
+// A bank's items are known to be valid.
+Report explained(const Report& noticed, const AllPairs& pairs, const Bank* bank,
+                 const gausskl_options& options) {
   if (noticed.code == GAUSSKL_OK || noticed.failed()) return noticed;
-  Report queries = validate(scoring.queries, GAUSSKL_P, options);
-  const Report items = validate(scoring.items, GAUSSKL_Q, options);
+  Report queries = find_invalid(pairs.queries, GAUSSKL_P, options);
+  const Report items = bank != nullptr ? Report() : find_invalid(pairs.items, GAUSSKL_Q, options);
   if (queries.code == GAUSSKL_OK || items.failed()) return items;
   if (!queries.failed()) queries.invalid_count += items.invalid_count;
   return queries;
 }
 
-// One column at a time, for a few items.
 template <class T>
-Report score_columns(const Scoring<T>& scoring, Sink out, const gausskl_options& options) {
-  Report report;
-  for (size_t item = 0; item < scoring.items.count; ++item) {
-    Pairs pairs{scoring.queries, scoring.items, scoring.queries.count,
-                scoring.score == GAUSSKL_SYMMETRIC ? Divergence::kSymmetricKl : Divergence::kKl};
-    pairs.q.fix_at(item);
-    if (scoring.score == GAUSSKL_ITEM_TO_QUERY) std::swap(pairs.p, pairs.q);
-    report.merge(Paired<T>::values(
-        pairs, {.data = out.data + item * sizeof(T), .stride = out.stride, .type = out.type},
-        options));
-  }
-  return report;
+Report fill_matrix(const AllPairs& pairs, const Frame* frame, const ScoreMatrix<T>& out,
+                   const gausskl_options& options) {
+  const Range queries{0, pairs.queries.count};
+  const Range items{0, pairs.items.count};
+  const bool by_query = queries.size() >= items.size();
+  return team_for(pairs, frame, options)
+      .split(std::max(queries.size(), items.size()), frame != nullptr ? kQueryGrain : 1,
+             [&](Range share, Report& report) {
+               BankKernels<T>::scores(pairs, frame, by_query ? share : queries,
+                                      by_query ? items : share, out, report);
+             });
+}
+
+// The kernels run along rows. Their results have the same bits when they run along columns instead,
+// which suits a few items or a column-major output.
+template <class T>
+Report fill_either_way(const AllPairs& pairs, const Frame* frame, const Sink& sink,
+                       const gausskl_options& options) {
+  const ScoreMatrix<T> out(sink);
+  const auto is_short = [](const Batch& along, const Batch& across) {
+    return along.count < std::min(kLeastQueries, across.count);
+  };
+  const bool by_columns = is_short(pairs.items, pairs.queries) ||
+                          (!out.has_packed_rows() && out.transposed().has_packed_rows() &&
+                           !is_short(pairs.queries, pairs.items));
+  return by_columns ? fill_matrix(pairs.transposed(), frame, out.transposed(), options)
+                    : fill_matrix(pairs, frame, out, options);
 }
 
 // The heaps of some queries.
@@ -80,25 +120,29 @@ class Heaps {
 
 template <class T>
 struct NearestJob {
-  const Scoring<T>& scoring;
+  const AllPairs& pairs;
   Codes codes;
   size_t k;
-  Sink values;
-  Sink indices;
+  const Sink& values;
+  const Sink& indices;
 
-  void write_row(size_t query, std::span<Neighbour<T>> found) const {
-    std::sort(found.begin(), found.end());
-    for (size_t i = 0; i < k; ++i) {
-      write(i < found.size() ? found[i].value : kInfinity<T>, values.row(query), i);
-      write(i < found.size() ? static_cast<int64_t>(found[i].index) : -1, indices.row(query), i);
+  Report run(const Team& team) const {
+    if (pairs.queries.count >= kQueryGrain * team.size()) {
+      return team.split(pairs.queries.count, 4, [&](Range share, Report& report) {
+        run_share(share, Team::alone(), report);
+      });
     }
+    Report report;
+    run_share({0, pairs.queries.count}, team, report);
+    return report;
   }
 
   // Takes as many queries at a time as keep their heaps and codes within about 1 MB.
-  void run(Range queries, const Team& over_items, Report& report) const {
-    const size_t kept = std::min(k, scoring.items.count);
-    const size_t bytes_each = kept * sizeof(Neighbour<T>) +
-                              2 * (codes.frame != nullptr ? codes.frame->features() : 0) + 64;
+  void run_share(Range queries, const Team& over_items, Report& report) const {
+    const size_t kept = std::min(k, pairs.items.count);
+    const size_t features =
+        codes.frame != nullptr ? feature_count(*codes.frame, pairs.score.divergence) : 0;
+    const size_t bytes_each = kept * sizeof(Neighbour<T>) + features * sizeof(int16_t) + 64;
     const size_t at_once = std::clamp<size_t>((size_t{1} << 20) / bytes_each, 1, 1024);
     for (size_t first = queries.begin; first < queries.end && !report.failed(); first += at_once) {
       const Range group{first, std::min(queries.end, first + at_once)};
@@ -112,94 +156,76 @@ struct NearestJob {
 
   Report search(Range queries, const Team& team, size_t kept, TopK<T>* best) const {
     std::mutex merging;
-    return team.split(scoring.items.count, kItemGrain, [&](Range items, Report& report) {
-      if (items.size() == scoring.items.count)
-        return BankKernels<T>::search(scoring, codes, queries, items, best, report);
+    return team.split(pairs.items.count, kItemGrain, [&](Range items, Report& report) {
+      if (items.size() == pairs.items.count)
+        return BankKernels<T>::search(pairs, codes, queries, items, best, report);
       Heaps<T> own;
       if (!own.allocate(queries.size(), std::min(kept, items.size())))
         return report.merge(Report::out_of_memory());
-      BankKernels<T>::search(scoring, codes, queries, items, own.get(), report);
+      BankKernels<T>::search(pairs, codes, queries, items, own.get(), report);
       const std::scoped_lock lock(merging);
       for (size_t i = 0; i < queries.size(); ++i) {
         for (const Neighbour<T>& neighbour : own.get()[i].found()) best[i].offer(neighbour);
       }
     });
   }
+
+  void write_row(size_t query, std::span<Neighbour<T>> found) const {
+    std::sort(found.begin(), found.end());
+    for (size_t i = 0; i < k; ++i) {
+      write(i < found.size() ? found[i].value : kInfinity<T>, values.address(query, i));
+      write(i < found.size() ? static_cast<int64_t>(found[i].index) : -1,
+            indices.address(query, i));
+    }
+  }
 };
 
 }  // namespace
 
-bool features_pay(size_t dim, bool full) {
-  return Frame::can_describe(dim, full) && dim >= (full ? 2 : 4);
+Report find_invalid(const Batch& batch, int32_t operand, const gausskl_options& options) {
+  // A check costs a few times less than a divergence.
+  const Team team(options, work_per_pair({batch, batch}) * static_cast<double>(batch.count) / 4);
+  return team.split(batch.count, kQueryGrain, [&](Range rows, Report& report) {
+    report_invalid(batch, rows, operand, report);
+  });
 }
 
-Report validate(const Batch& batch, int32_t operand, const gausskl_options& options) {
-  Pairs pairs{batch, standard_normal_for(batch), batch.count};
-  double unused = 0;
-  Report report = batch.computed_type() == GAUSSKL_FLOAT64
-                      ? Paired<double>::sum(pairs, unused, options)
-                      : Paired<float>::sum(pairs, unused, options);
-  if (report.code != GAUSSKL_OK && !report.failed()) report.operand = operand;
-  return report;
+Report score_all_pairs(const AllPairs& pairs, const Bank* bank, const Sink& out,
+                       const gausskl_options& options) {
+  if (pairs.queries.count == 0 || pairs.items.count == 0) return {};
+  Frame fitted;
+  const Frame* frame = nullptr;
+  if (worth_describing(pairs)) {
+    // A frame that was fitted for the other type would change the last bits.
+    frame = bank != nullptr && bank->items().in_double == pairs.items.in_double
+                ? frame_of(bank, pairs)
+                : nullptr;
+    if (frame == nullptr && !fitted.fit(pairs.items, pairs.is_full()))
+      return Report::out_of_memory();
+    if (frame == nullptr) frame = &fitted;
+  }
+  const auto fill = pairs.items.in_double ? fill_either_way<double> : fill_either_way<float>;
+  return explained(fill(pairs, frame, out, options), pairs, bank, options);
 }
 
-template <class T>
-Report Scored<T>::scores(const Batch& queries, const Batch& items, int32_t score, Sink out,
-                         const gausskl_options& options) {
-  const Scoring<T> scoring{queries, items, score, Paired<T>::serial_values};
-  if (queries.count == 0 || items.count == 0) return {};
-  if (items.count < std::min(kLeastQueries, queries.count)) {
-    return explained(score_columns(scoring, out, options), scoring, options);
+Report find_nearest(const AllPairs& pairs, const Bank* bank, size_t k, const Sink& values,
+                    const Sink& indices, const gausskl_options& options) {
+  Frame fitted;
+  Codes codes;
+  if (frame_of(bank, pairs) != nullptr) {
+    codes = bank->codes();
+  } else if (k > 0 && worth_describing(pairs)) {
+    if (!fitted.fit(pairs.items, pairs.is_full())) return Report::out_of_memory();
+    codes.frame = &fitted;
   }
-  Frame frame;
-  const bool by_product = worth_describing(scoring);
-  if (by_product && !fit(frame, scoring)) return Report::out_of_memory();
-  const Team team(options, paired_work(scoring) * (by_product ? kProductShare : 1));
-  const bool by_query = queries.count >= items.count;
-  const Report noticed = team.split(
-      std::max(queries.count, items.count), by_product ? kQueryGrain : 1,
-      [&](Range share, Report& report) {
-        const Range rows = by_query ? share : Range{0, queries.count};
-        const Range columns = by_query ? Range{0, items.count} : share;
-        if (by_product) return BankKernels<T>::scores(scoring, frame, rows, columns, out, report);
-        for (size_t query = rows.begin; query < rows.end; ++query) {
-          Scorer<T>(scoring, report)
-              .score(query, columns, reinterpret_cast<T*>(out.row(query)) + columns.begin);
-        }
-      });
-  return explained(noticed, scoring, options);
-}
-
-template <class T>
-Report Scored<T>::nearest(const Batch& queries, const Batch& items, int32_t score,
-                          const Codes* stored, size_t k, Sink values, Sink indices,
-                          const gausskl_options& options) {
-  const Scoring<T> scoring{queries, items, score, Paired<T>::serial_values};
-  NearestJob<T> job{scoring, {}, k, values, indices};
-  Frame frame;
-  // A diagonal bank has no features to match those of a full query.
-  if (stored != nullptr && stored->frame != nullptr &&
-      (stored->frame->is_full() || !queries.is_full())) {
-    job.codes = *stored;
-  } else if (k > 0 && worth_describing(scoring)) {
-    if (!fit(frame, scoring)) return Report::out_of_memory();
-    job.codes.frame = &frame;
-  }
-  const Team team(options, paired_work(scoring) * (job.codes.frame != nullptr ? kProductShare : 1));
-  Report noticed;
-  if (queries.count >= kQueryGrain * team.size()) {
-    noticed = team.split(queries.count, 4, [&](Range share, Report& report) {
-      job.run(share, Team::alone(), report);
-    });
-  } else {
-    job.run({0, queries.count}, team, noticed);
-  }
+  const Team team = team_for(pairs, codes.frame, options);
+  Report noticed = pairs.items.in_double
+                       ? NearestJob<double>{pairs, codes, k, values, indices}.run(team)
+                       : NearestJob<float>{pairs, codes, k, values, indices}.run(team);
   // With nothing to score, no kernel has looked at the queries.
-  if (k == 0 || items.count == 0) noticed.merge(validate(queries, GAUSSKL_P, options));
-  return explained(noticed, scoring, options);
+  if (k == 0 || pairs.items.count == 0)
+    noticed.merge(find_invalid(pairs.queries, GAUSSKL_P, options));
+  return explained(noticed, pairs, bank, options);
 }
-
-template struct Scored<float>;
-template struct Scored<double>;
 
 }  // namespace gausskl::impl

@@ -1,29 +1,19 @@
 // Divides calls that score every query against every item among threads.
 #pragma once
 
-#include "bank/kernels.h"
+#include "bank/bank.h"
 #include "parallel/team.h"
 
 namespace gausskl::impl {
 
-// Every share of the items starts at a multiple of this, and so at a block of codes.
-inline constexpr size_t kItemGrain = 64;
+// Reports the invalid Gaussians of a batch.
+Report find_invalid(const Batch& batch, int32_t operand, const gausskl_options& options);
 
-// Whether inner products of features can beat the paired kernels on such Gaussians.
-bool features_pay(size_t dim, bool full);
-
-// Finds the invalid Gaussians of a batch.
-Report validate(const Batch& batch, int32_t operand, const gausskl_options& options);
-
-template <class T>
-struct Scored {
-  static Report scores(const Batch& queries, const Batch& items, int32_t score, Sink out,
+// In both, `bank` is the one that holds the items, or null.
+Report score_all_pairs(const AllPairs& pairs, const Bank* bank, const Sink& out,
                        const gausskl_options& options);
 
-  // `stored` is a bank's codes, and null without a bank.
-  static Report nearest(const Batch& queries, const Batch& items, int32_t score,
-                        const Codes* stored, size_t k, Sink values, Sink indices,
-                        const gausskl_options& options);
-};
+Report find_nearest(const AllPairs& pairs, const Bank* bank, size_t k, const Sink& values,
+                    const Sink& indices, const gausskl_options& options);
 
 }  // namespace gausskl::impl

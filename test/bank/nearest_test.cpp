@@ -1,49 +1,10 @@
 #include <numeric>
 #include <thread>
 
-#include "support/scenes.h"
+#include "bank/checks.h"
 
 namespace gausskl::test {
 namespace {
-
-template <class T>
-struct Found {
-  std::vector<T> values;
-  std::vector<int64_t> indices;
-
-  explicit Found(size_t size) : values(size, -1), indices(size, -7) {}
-  bool operator==(const Found& other) const {
-    return same_bits(values, other.values) && indices == other.indices;
-  }
-};
-
-template <class P, class Q>
-auto brute_force(const P& queries, const Q& items, Score score, size_t k) {
-  using T = typename P::value_type;
-  Found<T> found(0);
-  for (size_t query = 0; query < queries.count(); ++query) {
-    const std::vector<T> row = paired_row(queries, query, items, score);
-    std::vector<std::pair<T, int64_t>> ranked;
-    for (size_t i = 0; i < row.size(); ++i) {
-      if (!std::isnan(row[i])) ranked.emplace_back(row[i], i);
-    }
-    const auto kept = static_cast<ptrdiff_t>(std::min(k, ranked.size()));
-    std::partial_sort(ranked.begin(), ranked.begin() + kept, ranked.end());
-    ranked.resize(k, {std::numeric_limits<T>::infinity(), -1});
-    for (const auto& [value, index] : ranked) {
-      found.values.push_back(value);
-      found.indices.push_back(index);
-    }
-  }
-  return found;
-}
-
-template <class P>
-auto from_bank(const Bank& bank, const P& queries, size_t k, const Options& options = {}) {
-  Found<typename P::value_type> found(queries.count() * k);
-  CHECK(bank.nearest(queries, k, found.values, found.indices, options).written());
-  return found;
-}
 
 // By every route: with a bank and without, for one query and for many, on one thread and several.
 template <class P, class Q>
@@ -113,7 +74,7 @@ TEST_CASE("any k, any count and any layout") {
   Random random(3);
   const auto items = ordinary<float>(random, GAUSSKL_VARIANCE, 6, 1000);
   const auto queries = ordinary<float>(random, GAUSSKL_VARIANCE, 6, 20);
-  for (const size_t k : {0, 1, 999, 1000, 1003})
+  for (const size_t k : {0, 1, 33, 250, 999, 1000, 1003})
     check_routes(queries.view(), items.view(), Score::item_to_query, k);
   for (const size_t count : {0, 1, 255, 257})
     check_routes(queries.view(), items.view().slice(0, count), Score::symmetric, 3);

@@ -1,38 +1,7 @@
-#include "support/scenes.h"
+#include "bank/checks.h"
 
 namespace gausskl::test {
 namespace {
-
-// The reference is slow, so it checks a seeded sample and each row's smallest and least agreeing
-// scores.
-template <class T>
-double worst_score_excess(const Gaussians<T>& queries, const Gaussians<T>& items, Score score,
-                          const std::vector<T>& matrix) {
-  Random random(1);
-  double worst = 0;
-  for (size_t query = 0; query < queries.count(); query += 1 + queries.count() / 12) {
-    const T* row = &matrix[query * items.count()];
-    const std::vector<T> paired = paired_row(queries.view(), query, items.view(), score);
-    const auto gap = [&](size_t i) {
-      return row[i] == paired[i]  ? 0
-             : std::isnan(row[i]) ? INFINITY
-                                  : std::abs(row[i] / paired[i] - 1);
-    };
-    size_t furthest = 0;
-    for (size_t i = 0; i < items.count(); ++i) furthest = gap(i) > gap(furthest) ? i : furthest;
-    const auto smallest = static_cast<size_t>(std::min_element(row, row + items.count()) - row);
-    for (const size_t item : {furthest, smallest, random.below(items.count())}) {
-      Exact exact = score == Score::item_to_query
-                        ? exact_kl(items, item, queries, query)
-                        : exact_kl(queries, query, items, item, score == Score::symmetric);
-      exact.bound = std::max(exact.bound, 256 * std::numeric_limits<T>::epsilon() * exact.value);
-      // A point against a full Gaussian has no dense reference.
-      if (!(std::isinf(paired[item]) && row[item] == paired[item]))
-        worst = std::max(worst, exact.excess(row[item]));
-    }
-  }
-  return worst;
-}
 
 TEST_CASE_TEMPLATE("all-pairs scores meet their bound, with any threads", T, float, double) {
   each_scene<T>(301, 35, [](const Gaussians<T>& queries, const Gaussians<T>& items, Score score) {
@@ -48,6 +17,81 @@ TEST_CASE_TEMPLATE("all-pairs scores meet their bound, with any threads", T, flo
                 .ok());
     CHECK(same_bits(out.contents(), matrix));
   });
+}
+
+template <class T>
+void check_symmetry(const Gaussians<T>& g) {
+  const size_t count = g.count();
+  const std::vector<T> matrix = all_pairs(g.view(), g.view(), Score::symmetric, {.threads = 1});
+  CHECK(same_bits(matrix, transposed(matrix, count)));
+  size_t nonzero = 0;
+  for (size_t i = 0; i < count; ++i) nonzero += matrix[i * (count + 1)] != 0 ? 1 : 0;
+  CHECK(nonzero == 0);
+
+  const Guarded<T> means(g.mean, g.dim, 5);
+  CHECK(same_bits(matrix, all_pairs(g.view(), batch(g.form, g.dim, means.view(), g.spread),
+                                    Score::symmetric, {.threads = 3})));
+  std::vector<T> own(matrix.size());
+  REQUIRE(make_bank(g.view(), Score::symmetric).value.scores(g.view(), own).ok());
+  CHECK(same_bits(matrix, own));
+}
+
+TEST_CASE_TEMPLATE("the symmetric scores of a batch with itself are exactly symmetric", T, float,
+                   double) {
+  each_scene<T>(261, 9, [](const Gaussians<T>& few, const Gaussians<T>& many, Score score) {
+    check_symmetry(score == Score::symmetric ? few : many);
+  });
+}
+
+// Each Gaussian is a few steps, of any size, from one of a few others. So many scores lie just
+// above their floors, where a product has the least accuracy to spare.
+template <class Source>
+Source graded_clusters(Random& random, Source centres) {
+  repeat_rows(centres, 4);
+  Source source = centres;
+  for (int level = 0; level < 8; ++level) {
+    const double step = std::pow(0.6, level);
+    Source moved = centres.moved(random, step, step / 2);
+    for (size_t array = 0; array < 2; ++array) {
+      const size_t length = source.arrays()[array]->size() / 8;
+      std::copy_n(moved.arrays()[array]->data() + level * length, length,
+                  source.arrays()[array]->data() + level * length);
+    }
+  }
+  return source;
+}
+
+TEST_CASE_TEMPLATE("scores near their floors meet the bound", T, float, double) {
+  const char* given = std::getenv("GAUSSKL_TEST_ROUNDS");
+  const int rounds = 12 * (given != nullptr ? std::atoi(given) : 1);
+  Random random(6);
+  double worst = 0;
+  for (int round = 0; round < rounds; ++round) {
+    const bool full = round % 2 == 1;
+    const size_t dim = full ? 2 + random.below(7) : 4 + random.below(60);
+    const double mean_step = std::pow(10, random.uniform(-2, 2));
+    const double spread_step = std::pow(10, random.uniform(-2, 0.4));
+    Gaussians<T> g;
+    if (full) {
+      // What every matrix shares makes them ill-conditioned alike, so that their features are
+      // small.
+      Factors common = Factors(dim, 128).moved(random, 0, random.uniform(0, 2.5));
+      repeat_rows(common, 1);
+      g = graded_clusters(random, common.moved(random, mean_step, spread_step / 4))
+              .as<T>(kFullForms[random.below(4)]);
+    } else {
+      g = graded_clusters(random, Moments(dim, 128).moved(random, mean_step, spread_step))
+              .as<T>(kDiagonalForms[random.below(6)]);
+    }
+    const Score score = round % 4 < 2 ? Score::query_to_item : Score::symmetric;
+    std::vector<T> self(g.count());
+    // Rounding to float may have left a matrix that is not positive definite.
+    if (!kl(g.view(), g.view(), self).ok()) continue;
+    worst = std::max(worst, worst_score_excess(g, g, score, all_pairs(g.view(), g.view(), score)));
+  }
+  if (given != nullptr) MESSAGE("worst share of the bound: ", worst);
+  CHECK(worst > 0);
+  CHECK(worst <= 0.5);
 }
 
 TEST_CASE_TEMPLATE("long rows of equal terms do not drift", T, float, double) {

@@ -1,0 +1,63 @@
+// Views of some Gaussians of a batch: those picked by index, and a run of them in packed memory.
+#pragma once
+
+#include <array>
+
+#include "core/batch.h"
+#include "core/buffer.h"
+
+namespace gausskl::impl {
+
+// Holds the indices of a gathered view. The batch may itself be gathered.
+class Picks {
+ public:
+  static constexpr size_t kMost = 64;
+
+  // Gaussian i of the view is row_of(i) of the batch. The view lasts until the next one is made.
+  template <class RowOf>
+  Batch of(Batch batch, size_t count, RowOf row_of) {
+    const auto pick = [&](Rows& array, std::array<uint64_t, kMost>& indices) {
+      if (array.is_fixed()) return;
+      for (size_t i = 0; i < count; ++i) {
+        const size_t row = row_of(i);
+        indices[i] = array.source_row(row);
+        __builtin_prefetch(array.row(row));
+      }
+      array.indices = indices.data();
+      array.wide_indices = true;
+    };
+    pick(batch.mean, mean_);
+    pick(batch.spread, spread_);
+    batch.count = count;
+    return batch;
+  }
+
+ private:
+  std::array<uint64_t, kMost> mean_;
+  std::array<uint64_t, kMost> spread_;
+};
+
+// A run of Gaussians that will be read many times. It is copied if its elements are scattered,
+// since each would then cost a cache line, unless the matrices are large enough to hide that.
+template <class T>
+class PackedRun {
+ public:
+  explicit PackedRun(const Batch& source) : source_(source), view_(source) {}
+
+  // For runs of up to `most` Gaussians. Returns false if memory runs out.
+  [[nodiscard]] bool allocate(size_t most);
+
+  void load(Range rows);
+
+  [[nodiscard]] const Batch& view() const { return view_; }
+  // The source's row that is row 0 of the view.
+  [[nodiscard]] size_t first() const { return first_; }
+
+ private:
+  const Batch& source_;
+  Batch view_;
+  size_t first_ = 0;
+  Buffer<T> copy_;
+};
+
+}  // namespace gausskl::impl
