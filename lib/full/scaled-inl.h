@@ -19,13 +19,47 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
+// Like `put`, but the compiler knows that it changes only doubles. So sizes and pointers stay in
+// registers, which halves the instructions in short loops.
+template <class V>
+HWY_INLINE void keep(double* to, V value) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  using Doubles __attribute__((vector_size(sizeof(V)))) = double;
+  *reinterpret_cast<Doubles*>(to) = value.raw;
+#else
+  put(to, value);
+#endif
+}
+
+// ⌊log₂ x⌋, for a positive and finite x.
+template <class V>
+HWY_INLINE V binade_of(V x) {
+  const auto small = x < splat<V>(1);
+  const V whole = splat<V>(0x1p52);
+  const auto field = hn::ShiftRight<kMantissaBits<V>>(bits_of(hn::IfThenElse(small, x * whole, x)));
+  const V bias = whole + splat<V>(kExponentBias<V>);
+  return hn::Or(from_bits<V>(field), whole) - hn::IfThenElse(small, bias + splat<V>(52), bias);
+}
+
+// ⌊e/2⌋, for a whole e.
+template <class V>
+HWY_INLINE V half_of(V e) {
+  return hn::MulSub(e, splat<V>(0.5), splat<V>(0.25)) + splat<V>(kRounder<V>) -
+         splat<V>(kRounder<V>);
+}
+
+template <class V>
+HWY_NOINLINE V times_far_power(V x, V e) {
+  return narrowed(normalised<V>({x, e}));
+}
+
 // x·2ᵉ, rounded once, for any x and any whole e.
 template <class V>
 HWY_INLINE V times_power(V x, V e) {
   if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) return hn::MulByFloorPow2(x, e);
   if (hn::AllTrue(hn::DFromV<V>(), hn::Abs(e) < splat<V>(kExponentBias<V>))) [[likely]]
     return x * power_of_two(e);
-  return narrowed(normalised<V>({x, e}));
+  return times_far_power(x, e);
 }
 
 // The chunk at row i of an array with a value per dimension, and that row's entry in every lane.
@@ -72,7 +106,8 @@ class ScaledSide {
   static constexpr size_t size(G g) { return g.side_size() + 3 * array_size(g); }
 
   // `memory` holds size(g) doubles.
-  ScaledSide(G g, const Batch& batch, double* memory) : g_(g), batch_(batch), memory_(memory) {}
+  ScaledSide(G g, const Batch& batch, double* memory)
+      : g_(g), batch_(batch), form_(batch.info()), memory_(memory) {}
 
   // Loads and scales the spreads: a factor as a lower one, and a diagonal form as variances.
   HWY_NOINLINE void load_spreads(const Group<G::kPairs>& group) {
@@ -80,10 +115,10 @@ class ScaledSide {
     is_factored_ = false;
     spread_cause_ = splat<V>(GAUSSKL_OK);
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      put(array(kGiven) + i * G::kPairs,
-          without_padding(g_, i, get<G>(g_.at(memory_, kDiagonal, i)), splat<V>(1)));
+      keep(array(kGiven) + i * G::kPairs,
+           without_padding(g_, i, get<G>(g_.at(memory_, kDiagonal, i)), splat<V>(1)));
     });
-    if (!batch_.is_full()) return scale_variances();
+    if (is_diagonal()) return scale_variances();
     is_factor() ? scale_factor() : scale_symmetric();
   }
 
@@ -100,23 +135,23 @@ class ScaledSide {
   // GAUSSKL_OK or why each Gaussian is invalid, once spreads and means are loaded. It may factor.
   [[nodiscard]] HWY_INLINE V cause() {
     V cause = splat<V>(GAUSSKL_OK);
-    auto nan = none();
-    auto infinite = none();
-    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      nan = hn::Or(nan, hn::IsNaN(mean(i)));
-      infinite = hn::Or(infinite, hn::IsInf(mean(i)));
-    });
-    note(cause, nan, GAUSSKL_NAN_INPUT);
-    note(cause, infinite, GAUSSKL_INFINITE_MEAN);
+    Oddities seen{none(), splat<V>(0)};
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE { seen.see(mean(i), mean(i)); });
+    if (!hn::AllFalse(d, seen.any())) [[unlikely]] {
+      note(cause, seen.nan, GAUSSKL_NAN_INPUT);
+      note(cause, seen.infinite(), GAUSSKL_INFINITE_MEAN);
+    }
     if (is_symmetric() && !hn::AllFalse(d, is_ok(cause + spread_cause_))) factor();
     return hn::IfThenElse(is_ok(cause), spread_cause_, cause);
   }
   static HWY_INLINE auto is_ok(V cause) { return cause == splat<V>(GAUSSKL_OK); }
 
   [[nodiscard]] const Batch& batch() const { return batch_; }
+  [[nodiscard]] const FormInfo& form() const { return form_; }
+  [[nodiscard]] bool is_diagonal() const { return form_.shape == Shape::diagonal; }
   [[nodiscard]] double* memory() const { return memory_; }
-  [[nodiscard]] bool is_factor() const { return batch_.info().factor != Factor::none; }
-  [[nodiscard]] bool is_symmetric() const { return batch_.is_full() && !is_factor(); }
+  [[nodiscard]] bool is_factor() const { return form_.factor != Factor::none; }
+  [[nodiscard]] bool is_symmetric() const { return !is_diagonal() && !is_factor(); }
 
   // Dimension i was divided by 2^units()[i].
   [[nodiscard]] const double* units() const { return array(kUnit); }
@@ -171,34 +206,38 @@ class ScaledSide {
       nan = hn::Or(nan, hn::IsEitherNaN(a, b));
       largest = hn::Max(largest, hn::Max(hn::Abs(a), hn::Abs(b)));
     }
+    [[nodiscard]] HWY_INLINE Mask infinite() const {
+      return largest == splat<V>(kInfinity<double>);
+    }
+    [[nodiscard]] HWY_INLINE Mask any() const { return hn::Or(nan, infinite()); }
+
     Mask nan;
     V largest;
   };
   HWY_INLINE void note(Oddities seen) {
     note(spread_cause_, seen.nan, GAUSSKL_NAN_INPUT);
-    note(spread_cause_, hn::IsInf(seen.largest),
-         batch_.info().power < 0 ? GAUSSKL_NOT_POSITIVE_DEFINITE : GAUSSKL_INFINITE_VARIANCE);
+    note(spread_cause_, seen.infinite(),
+         form_.power < 0 ? GAUSSKL_NOT_POSITIVE_DEFINITE : GAUSSKL_INFINITE_VARIANCE);
   }
 
   HWY_INLINE void scale_symmetric() {
     const int32_t type = batch_.spread.type;
     const V least = splat<V>(least_diagonal_for_asymmetry(type));
     const V tolerance = splat<V>(most_asymmetry(type) * most_asymmetry(type));
-    const V power = splat<V>(batch_.info().power);
+    const V power = splat<V>(form_.power);
     Oddities seen{none(), splat<V>(0)};
     auto not_positive = none();
     auto asymmetric = none();
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
       const V diagonal = chunk_of<G>(given(), i);
       const auto positive = diagonal > splat<V>(0);
-      const V half = hn::Floor(widened(hn::IfThenElse(positive, diagonal, splat<V>(1))).exponent *
-                               splat<V>(0.5));
+      const V half = half_of(binade_of(diagonal));
       const V scale = power_of_two(hn::Neg(half));
       seen.see(diagonal, diagonal);
       not_positive = hn::Or(not_positive, hn::Not(positive));
-      put(array(kUnit) + i * G::kPairs, half * power);
-      put(array(kScale) + i * G::kPairs, scale);
-      put(g_.at(memory_, kDiagonal, i), diagonal * scale * scale);
+      keep(array(kUnit) + i * G::kPairs, half * power);
+      keep(array(kScale) + i * G::kPairs, scale);
+      keep(g_.at(memory_, kDiagonal, i), diagonal * scale * scale);
     });
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
       const V down = chunk_of<G>(array(kScale), i);
@@ -211,17 +250,19 @@ class ScaledSide {
         seen.see(lower, upper);
         asymmetric = hn::Or(asymmetric, gap * gap > hn::Max(entry_of<G>(given(), k), least) *
                                                         across * across * limit);
-        put(g_.at(memory_, kLower, i, k), lower * down * across);
-        put(g_.at(memory_, kInverse, i, k), lower * down * across);
+        keep(g_.at(memory_, kLower, i, k), lower * down * across);
+        keep(g_.at(memory_, kInverse, i, k), lower * down * across);
       });
     });
+    if (hn::AllFalse(d, hn::Or(seen.any(), hn::Or(not_positive, asymmetric)))) [[likely]]
+      return;
     note(seen);
     note(spread_cause_, not_positive, GAUSSKL_NOT_POSITIVE_DEFINITE);
     note(spread_cause_, asymmetric, GAUSSKL_ASYMMETRIC);
   }
 
   HWY_INLINE void scale_factor() {
-    const bool is_lower = batch_.info().factor == Factor::lower;
+    const bool is_lower = form_.factor == Factor::lower;
     const Triangle held = is_lower ? kLower : kInverse;
     const Triangle empty = is_lower ? kInverse : kLower;
     Oddities seen{none(), splat<V>(0)};
@@ -239,16 +280,18 @@ class ScaledSide {
         stray = hn::Or(stray, hn::Abs(other) > splat<V>(0));
         largest = hn::Max(largest, hn::Abs(entry));
       });
-      const V unit = widened(hn::Clamp(largest, splat<V>(0x1p-1022), splat<V>(0x1p1022))).exponent;
+      const V unit = binade_of(hn::Clamp(largest, splat<V>(0x1p-1022), splat<V>(0x1p1022)));
       const V scale = power_of_two(hn::Neg(unit));
-      put(array(kUnit) + i * G::kPairs, unit);
-      put(g_.at(memory_, kDiagonal, i),
-          hn::CopySignToAbs(hn::Max(hn::Abs(diagonal) * scale, splat<V>(kThinnest)), diagonal));
+      keep(array(kUnit) + i * G::kPairs, unit);
+      keep(g_.at(memory_, kDiagonal, i),
+           hn::CopySignToAbs(hn::Max(hn::Abs(diagonal) * scale, splat<V>(kThinnest)), diagonal));
       each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
-        put(g_.at(memory_, kLower, i, k), strictly_lower(held, i, k) * scale);
-        put(g_.at(memory_, kInverse, i, k), splat<V>(0));
+        keep(g_.at(memory_, kLower, i, k), strictly_lower(held, i, k) * scale);
+        keep(g_.at(memory_, kInverse, i, k), splat<V>(0));
       });
     });
+    if (hn::AllFalse(d, hn::Or(seen.any(), hn::Or(stray, singular)))) [[likely]]
+      return;
     note(seen);
     note(spread_cause_, stray,
          is_lower ? GAUSSKL_NOT_LOWER_TRIANGULAR : GAUSSKL_NOT_UPPER_TRIANGULAR);
@@ -266,10 +309,10 @@ class ScaledSide {
              diagonal_cause(batch_.form, 0, given()[i * G::kPairs + lane]));
       }
       const Wide<V> variance = diagonal_spread(i).variance();
-      const V unit = hn::Floor(variance.exponent * splat<V>(0.5));
-      put(array(kUnit) + i * G::kPairs, unit);
-      put(g_.at(memory_, kDiagonal, i),
-          times_power(variance.fraction, variance.exponent - (unit + unit)));
+      const V unit = half_of(variance.exponent);
+      keep(array(kUnit) + i * G::kPairs, unit);
+      keep(g_.at(memory_, kDiagonal, i),
+           times_power(variance.fraction, variance.exponent - (unit + unit)));
     });
   }
 
@@ -298,7 +341,7 @@ class ScaledSide {
       each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
         const V entry = strictly_lower(kInverse, i, k);
         const auto keeps = hn::Or(hn::Not(overflowed), hn::Abs(entry) < most);
-        put(g_.at(memory_, kInverse, i, k), hn::IfThenElse(keeps, entry, most));
+        keep(g_.at(memory_, kInverse, i, k), hn::IfThenElse(keeps, entry, most));
       });
     });
   }
@@ -306,6 +349,7 @@ class ScaledSide {
   V spread_cause_{};
   G g_;
   const Batch& batch_;
+  FormInfo form_;
   double* memory_;
   bool is_factored_ = false;
 };

@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "divergence/divergences-inl.h"
+#include "gradient/full_delivery-inl.h"
 #include "gradient/full_formulas-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,7 +26,7 @@ class FullGradient {
   FullGradient(const GradientJob& job, G g, Arena arena)
       : job_(job),
         g_(g),
-        m_(g.dim()),
+        m_(g),
         p_(g, job.pairs.p, job.targets[kSpreadP], arena),
         q_(g, job.pairs.q, job.targets[kSpreadQ], arena),
         formulas_(g, arena),
@@ -77,13 +78,14 @@ class FullGradient {
     bool is_second = false;  // whether the divergence has a KL(·‖this)
   };
 
-  static size_t result_size(G g) { return Matrices<G>(g.dim()).size() + G::N * G::N; }
+  static size_t result_size(G g) { return Matrices<G>(g).size() + G::N * G::N; }
 
   HWY_NOINLINE void run_group(const Lanes& group, bool is_first, Report& report) {
     const bool new_p = p_.operand.load(group, is_first);
     const bool new_q = q_.operand.load(group, is_first);
     const auto valid = report_invalid(p_.operand, q_.operand, group, report);
-    const Weights weights(upstream_of(group), valid);
+    if (is_first || !job_.upstream.is_fixed()) upstream_ = upstream_of(group);
+    const Weights weights(upstream_, valid);
     has_totals_ = has_totals_ && !new_p && !new_q;
     // Padding needs no arithmetic, and an invalid matrix may have no factors.
     const bool counts = weights.any();
@@ -113,8 +115,9 @@ class FullGradient {
       delta_.set(i, wide_difference(p_.operand.mean(i), q_.operand.mean(i)));
     });
     if (!has_totals_) {
-      p_.total.clear();
-      q_.total.clear();
+      for (Side* side : {&p_, &q_}) {
+        if (side->target.wanted()) side->total.clear(!side->operand.is_diagonal());
+      }
     }
     with_divergence(job_.pairs.divergence,
                     [&]<class Policy>(Policy) HWY_ATTR { Policy::gradient(*this); });
@@ -124,7 +127,7 @@ class FullGradient {
   HWY_NOINLINE void pull_towards(Side& side) {
     Operand<G>& operand = side.operand;
     const auto unit = [&](size_t i)
-                          GAUSSKL_INLINE { return operand.unit_chunk(Kind::kPrecision, i); };
+                          GAUSSKL_INLINE { return operand.unit_chunk(MatrixKind::kPrecision, i); };
     if (operand.is_diagonal()) {
       return each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
         const Term delta = delta_.chunk(i);
@@ -139,37 +142,40 @@ class FullGradient {
     });
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
       const Term delta = delta_.chunk(i);
-      put(scaled_delta_ + i * G::kPairs,
-          times_power(delta.fraction, delta.exponent + unit(i) - shift));
+      keep(scaled_delta_ + i * G::kPairs,
+           times_power(delta.fraction, delta.exponent + unit(i) - shift));
       side.pull.set(i, {splat<V>(0), shift + unit(i)});
       side.whitened.set(i, {splat<V>(0), shift});
     });
     if (!operand.is_factor())
-      return m_.apply(operand.symmetric(Kind::kPrecision), scaled_delta_, side.pull.values());
+      return m_.apply(operand.symmetric(MatrixKind::kPrecision), scaled_delta_, side.pull.values());
     m_.apply(operand.whitener(), scaled_delta_, side.whitened.values());
     m_.apply(operand.precision_root(), side.whitened.values(), side.pull.values());
   }
 
   HWY_INLINE void hand_over(const Target& target, const Lanes& group, double* results) const {
-    job_.pairs.p.in_double ? deliver<double>(g_, target, group, results)
-                           : deliver<float>(g_, target, group, results);
+    const bool in_double = job_.pairs.p.in_double;
+    if constexpr (G::kAlongRows) {
+      (in_double ? deliver_matrix<double> : deliver_matrix<float>)(g_, target, group, results);
+    } else {
+      (in_double ? deliver_lanes<double> : deliver_lanes<float>)(target, group, results);
+    }
   }
 
   // Sets the first column of result_.
   template <class Value>
   HWY_INLINE void fill_column(Value value) const {
-    for (size_t i = 0; i < g_.dim(); i += G::kChunkRows) put(m_.at(result_, i, 0), value(i));
+    m_.each_row([&](size_t i) GAUSSKL_INLINE { keep(m_.at(result_, i, 0), value(i)); });
   }
 
   HWY_NOINLINE void deliver_means(const Lanes& group, const Weights& weights, bool counts) const {
     for (const Input input : {kMeanP, kMeanQ}) {
       if (!job_.targets[input].wanted()) continue;
-      const V sign = splat<V>(input == kMeanP ? 1 : -1);
+      const double sign = input == kMeanP ? 1 : -1;
       fill_column([&](size_t i) GAUSSKL_INLINE {
-        Term sum = no_term();
-        if (counts && q_.is_second) sum = plus(sum, q_.pull.chunk(i));
-        if (counts && p_.is_second) sum = plus(sum, p_.pull.chunk(i));
-        return weights({sum.fraction * sign, sum.exponent});
+        if (!counts) return weights.blank();
+        const Term sum = p_.is_second ? plus(no_term(), p_.pull.chunk(i) * sign) : no_term();
+        return weights(sum, q_.is_second ? q_.pull.chunk(i) * sign : no_term());
       });
       hand_over(job_.targets[input], group, result_);
     }
@@ -178,16 +184,16 @@ class FullGradient {
   HWY_NOINLINE void deliver_spread(const Side& side, const Lanes& group, const Weights& weights,
                                    bool counts) const {
     const Operand<G>& operand = side.operand;
-    const Factor factor = operand.batch().info().factor;
+    const Factor factor = operand.form().factor;
     if (!counts) {
       m_.fill(result_, [&](size_t, size_t) GAUSSKL_INLINE { return weights.blank(); });
     } else if (operand.is_diagonal()) {
       finish_diagonal(side, weights);
     } else if (factor == Factor::none) {
-      const bool is_covariance = operand.kind() == Kind::kCovariance;
+      const bool is_covariance = operand.kind() == MatrixKind::kCovariance;
       const Terms<G>& outer = is_covariance ? side.pull : delta_;
-      finish_lower(side, is_covariance ? -0.5 : 0.5, outer, outer,
-                   [&](Term sum, size_t, size_t) GAUSSKL_INLINE { return weights(sum); });
+      finish_lower(side, is_covariance ? -0.5 : 0.5, outer, outer, weights,
+                   [](Term term, size_t, size_t) GAUSSKL_INLINE { return term; });
       m_.mirror({result_});
     } else {
       finish_factor(side, weights);
@@ -201,32 +207,34 @@ class FullGradient {
   HWY_INLINE void finish_diagonal(const Side& side, const Weights& weights) const {
     fill_column([&](size_t i) GAUSSKL_INLINE {
       const Term sum = side.total.chunk(i, 0);
-      if (!side.is_second) return weights(sum);
+      if (!side.is_second) return weights(sum, no_term());
       const Term slope = side.operand.diagonal_spread(i).slope * -0.5;
-      return weights(plus(sum, slope * side.pull.chunk(i) * delta_.chunk(i)));
+      return weights(sum, slope * side.pull.chunk(i) * delta_.chunk(i));
     });
   }
 
   // The means add factor·left·rightᵀ.
-  template <class Finish>
+  template <class Adjust>
   HWY_INLINE void finish_lower(const Side& side, double factor, const Terms<G>& left,
-                               const Terms<G>& right, Finish finish) const {
+                               const Terms<G>& right, const Weights& weights, Adjust adjust) const {
     m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
-      Term sum = side.total.chunk(i, j);
-      if (side.is_second) sum = plus(sum, left.chunk(i) * factor * right.entry(j));
-      put(m_.at(result_, i, j), finish(sum, i, j));
+      const Term outer = side.is_second ? left.chunk(i) * factor * right.entry(j) : no_term();
+      keep(m_.at(result_, i, j),
+           weights(adjust(side.total.chunk(i, j), i, j), adjust(outer, i, j)));
     });
   }
 
   HWY_INLINE void finish_factor(const Side& side, const Weights& weights) const {
     m_.fill(result_, [&](size_t, size_t) GAUSSKL_INLINE { return weights.blank(); });
-    finish_lower(side, -1, side.pull, side.whitened,
-                 [&](Term sum, size_t i, size_t j) GAUSSKL_INLINE {
-                   const V value = times_sign(sum.fraction, entry_of<G>(side.operand.given(), j));
-                   return weights({G::below_diagonal(value, i + 1, j), sum.exponent});
+    finish_lower(side, -1, side.pull, side.whitened, weights,
+                 [&](Term term, size_t i, size_t j) GAUSSKL_INLINE {
+                   const V signed_as_given =
+                       times_sign(term.fraction, entry_of<G>(side.operand.given(), j));
+                   return Term{G::below_diagonal(signed_as_given, i + 1, j), term.exponent};
                  });
   }
 
+  V upstream_{};
   const GradientJob& job_;
   G g_;
   Matrices<G> m_;
@@ -241,18 +249,28 @@ class FullGradient {
 };
 
 template <class G>
-void run_in(G g, const GradientJob& job, Range rows, Report& report) {
+HWY_NOINLINE void run_in(G g, const GradientJob& job, Range rows, Report& report) {
   Buffer<double> memory;
   if (!memory.allocate(FullGradient<G>::size(g))) return report.merge(Report::out_of_memory());
   FullGradient<G>(job, g, Arena(memory.get())).run(rows, report);
 }
 
+// Up to here, loops would cost more than the arithmetic in them.
+constexpr size_t kLargestUnrolled = 4;
+// Past this, a matrix per lane no longer fits in L2.
+constexpr size_t kLargestAcross = 24;
+
+template <size_t kDim = 1>
 void differentiate(const GradientJob& job, Range rows, Report& report) {
   const size_t dim = job.pairs.dim();
-  // Past this, a matrix per lane no longer fits in L2.
-  constexpr size_t kLargestAcross = 20;
-  if (dim > kLargestAcross) return run_in(AlongRows<double>{dim}, job, rows, report);
-  run_in(AcrossLanes<Tag<double>>{dim}, job, rows, report);
+  if constexpr (kDim <= kLargestUnrolled) {
+    if (dim != kDim) return differentiate<kDim + 1>(job, rows, report);
+    run_in(AcrossLanes<Tag<double>, kDim>{dim}, job, rows, report);
+  } else if (dim <= kLargestAcross) {
+    run_in(AcrossLanes<Tag<double>>{dim}, job, rows, report);
+  } else {
+    run_in(AlongRows<double>{dim}, job, rows, report);
+  }
 }
 
 }  // namespace
@@ -264,7 +282,7 @@ namespace gausskl::impl {
 
 template <class T>
 void full_gradient(const GradientJob& job, Range rows, Report& report) {
-  GAUSSKL_DISPATCH(differentiate)(job, rows, report);
+  GAUSSKL_DISPATCH(differentiate<>)(job, rows, report);
 }
 
 template void full_gradient<float>(const GradientJob&, Range, Report&);

@@ -19,21 +19,18 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class G>
 class SpreadFormulas {
  public:
-  static size_t size(G g) { return kMatrices * Matrices<G>(g.dim()).size() + 2 * array_size(g); }
+  static size_t size(G g) { return kMatrices * Matrices<G>(g).size() + 2 * array_size(g); }
 
   SpreadFormulas(G g, Arena& arena)
-      : g_(g),
-        m_(g.dim()),
-        ratios_(arena.take(array_size(g))),
-        diagonal_(arena.take(array_size(g))) {
+      : g_(g), m_(g), ratios_(arena.take(array_size(g))), diagonal_(arena.take(array_size(g))) {
     for (double*& matrix : scratch_) matrix = arena.take(m_.size());
   }
 
   // Adds to the totals that are not null.
   void add(Operand<G>& p, Operand<G>& q, Total<G>* for_p, Total<G>* for_q) {
     has_shared_ = false;
-    if (for_p != nullptr) add_side(p, q, Kind::kPrecision, *for_p);
-    if (for_q != nullptr) add_side(q, p, Kind::kCovariance, *for_q);
+    if (for_p != nullptr) add_side(p, q, MatrixKind::kPrecision, *for_p);
+    if (for_q != nullptr) add_side(q, p, MatrixKind::kCovariance, *for_q);
   }
 
  private:
@@ -45,27 +42,27 @@ class SpreadFormulas {
 
   // KL is linear in p's covariance and in q's precision, but for their determinants. So a side's
   // gradient takes the other's matrix of the kind `paired`: precision for p, and covariance for q.
-  void add_side(Side& own, Side& other, Kind paired, Total<G>& total) {
+  void add_side(Side& own, Side& other, MatrixKind paired, Total<G>& total) {
     if (own.is_diagonal()) return add_diagonal_form(own, other, paired, total);
     if (own.is_factor())
-      return paired == Kind::kPrecision ? add_factor_of_p(own, other, total)
-                                        : add_factor_of_q(other, own, total);
+      return paired == MatrixKind::kPrecision ? add_factor_of_p(own, other, total)
+                                              : add_factor_of_q(other, own, total);
     if (own.kind() != paired) return add_gap(own, other, total);
     other.is_diagonal() ? add_sandwich_of_diagonal(own, other, total)
                         : add_sandwich(own, other, total);
   }
 
   // The chunk at row i of a diagonal Gaussian's variances or precisions.
-  static HWY_INLINE Term diagonal_term(const Side& side, Kind kind, size_t i) {
+  static HWY_INLINE Term diagonal_term(const Side& side, MatrixKind kind, size_t i) {
     const Wide<V> variance = side.pivot(i);
-    if (kind == Kind::kCovariance) return variance;
+    if (kind == MatrixKind::kCovariance) return variance;
     return {splat<V>(1) / variance.fraction, hn::Neg(variance.exponent)};
   }
 
   // ½·slope·(v·Pii − 1) for p, and −½·slope·(Sii/v − 1) for q.
-  HWY_NOINLINE void add_diagonal_form(Side& own, Side& other, Kind paired, Total<G>& total) {
+  HWY_NOINLINE void add_diagonal_form(Side& own, Side& other, MatrixKind paired, Total<G>& total) {
     other.diagonal_of(paired, diagonal_);
-    const double half = paired == Kind::kPrecision ? 0.5 : -0.5;
+    const double half = paired == MatrixKind::kPrecision ? 0.5 : -0.5;
     total.add_to_column([&](size_t i) GAUSSKL_INLINE {
       const Term scale = diagonal_term(own, inverse_of(paired), i);
       const V unit = other.unit_chunk(paired, i);
@@ -77,7 +74,7 @@ class SpreadFormulas {
   }
 
   // Adds factor·2^shift·matrix, for a matrix in the units of a side's own of that kind.
-  HWY_NOINLINE void add_scaled(Matrix matrix, const Side& side, Kind kind, V factor, V shift,
+  HWY_NOINLINE void add_scaled(Matrix matrix, const Side& side, MatrixKind kind, V factor, V shift,
                                Total<G>& total) const {
     total.add([&](size_t i, size_t j) GAUSSKL_INLINE {
       return Term{m_.chunk(matrix, i, j) * factor,
@@ -86,21 +83,21 @@ class SpreadFormulas {
   }
 
   // Fills ratios_ with the other side's units in one's own, divided by 2^shift_.
-  void compare_units(const Side& own, const Side& other, Kind kind) {
+  void compare_units(const Side& own, const Side& other, MatrixKind kind) {
     const auto gap = [&](size_t i) GAUSSKL_INLINE {
       return other.unit_chunk(kind, i) - own.unit_chunk(kind, i);
     };
     shift_ = largest_of(g_, kWidestRatio, gap) - splat<V>(kWidestRatio);
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      put(ratios_ + i * G::kPairs,
-          times_power(splat<V>(1), hn::Min(gap(i) - shift_, splat<V>(kWidestRatio))));
+      keep(ratios_ + i * G::kPairs,
+           times_power(splat<V>(1), hn::Min(gap(i) - shift_, splat<V>(kWidestRatio))));
     });
   }
 
   // A⁻¹·(B − A), with A the matrix given for `own` and B the other's of that kind. It is in own's
   // units, divided by 2^(2·shift_).
   HWY_NOINLINE Matrix relative_difference(Side& own, Side& other) {
-    if (std::exchange(has_shared_, own.batch().form == other.batch().form)) return {scratch_[0]};
+    if (std::exchange(has_shared_, own.form().id == other.form().id)) return {scratch_[0]};
     compare_units(own, other, own.kind());
     const Matrix a = own.symmetric(own.kind());
     const Matrix b = other.symmetric(own.kind());
@@ -114,7 +111,7 @@ class SpreadFormulas {
 
   // −½·A⁻¹·(B − A)·A⁻¹, for q's covariance or p's precision.
   HWY_NOINLINE void add_sandwich(Side& own, Side& other, Total<G>& total) {
-    const Kind kind = inverse_of(own.kind());
+    const MatrixKind kind = inverse_of(own.kind());
     const Matrix left = relative_difference(own, other);
     add_scaled(m_.multiply(left, own.symmetric(kind), scratch_[1], Part::kLower), own, kind,
                splat<V>(-0.5), shift_ + shift_, total);
@@ -126,7 +123,7 @@ class SpreadFormulas {
     // Whatever a ratio past 2 to this reaches is infinite.
     constexpr double kBeyondRange = 5000;
     constexpr double kBand = 2 * kWidestRatio;
-    const Kind kind = inverse_of(own.kind());
+    const MatrixKind kind = inverse_of(own.kind());
     const Matrix inverse = own.symmetric(kind);
     add_scaled(inverse, own, kind, splat<V>(0.5), splat<V>(0), total);
     const auto ratio = [&](size_t i) GAUSSKL_INLINE {
@@ -143,7 +140,7 @@ class SpreadFormulas {
         const V weight =
             hn::IfThenElseZero(band_of(i) == splat<V>(band),
                                times_power(ratio(i).fraction, ratio(i).exponent - shift));
-        put(diagonal_ + i * G::kPairs, weight);
+        keep(diagonal_ + i * G::kPairs, weight);
         return weight;
       });
       if (hn::AllFalse(Tag<double>(), largest > splat<V>(0))) continue;
@@ -161,7 +158,7 @@ class SpreadFormulas {
   // which would instead cancel if the ratios of their units were far apart.
   HWY_NOINLINE void add_gap(Side& own, Side& other, Total<G>& total) {
     const Tag<double> d;
-    const Kind kind = inverse_of(own.kind());
+    const MatrixKind kind = inverse_of(own.kind());
     const Matrix inverse = own.symmetric(kind);
     if (other.is_diagonal()) {
       add_scaled(inverse, own, kind, splat<V>(-0.5), splat<V>(0), total);
@@ -172,7 +169,7 @@ class SpreadFormulas {
       return other.unit_chunk(kind, i) - own.unit_chunk(kind, i);
     };
     auto close = hn::MaskFalse(d);
-    if (own.batch().form == other.batch().form)
+    if (own.form().id == other.form().id)
       close = largest_of(g_, 0, [&](size_t i) GAUSSKL_INLINE { return hn::Abs(gap(i)); }) <=
               splat<V>(1);
     if (!hn::AllTrue(d, close)) {
@@ -183,8 +180,8 @@ class SpreadFormulas {
     if (hn::AllFalse(d, close)) return;
     const Matrix difference = relative_difference(other, own);
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      put(diagonal_ + i * G::kPairs,
-          hn::IfThenElseZero(close, splat<V>(0.5) / chunk_of<G>(ratios_, i)));
+      keep(diagonal_ + i * G::kPairs,
+           hn::IfThenElseZero(close, splat<V>(0.5) / chunk_of<G>(ratios_, i)));
     });
     const Matrix left = m_.fill(scratch_[1], [&](size_t i, size_t j) GAUSSKL_INLINE {
       return m_.chunk(difference, i, j) * entry_of<G>(diagonal_, j);
@@ -199,7 +196,7 @@ class SpreadFormulas {
   HWY_NOINLINE Matrix whitened_difference(Side& p, Side& q) {
     if (std::exchange(has_shared_, p.is_factor() && q.is_factor()))
       return {scratch_[0], Part::kUpper};
-    compare_units(q, p, Kind::kCovariance);
+    compare_units(q, p, MatrixKind::kCovariance);
     const Matrix of_p = p.root();
     const Matrix of_q = q.root();
     const V shrink = times_power(splat<V>(1), hn::Neg(shift_));
@@ -217,9 +214,9 @@ class SpreadFormulas {
     if (q.is_diagonal()) {
       const Matrix root = p.root();
       total.add([&](size_t i, size_t j) GAUSSKL_INLINE {
-        const V unit = q.unit_chunk(Kind::kPrecision, i);
+        const V unit = q.unit_chunk(MatrixKind::kPrecision, i);
         return Term{m_.chunk(root, i, j) / q.scaled_variance(i),
-                    p.unit_chunk(Kind::kCovariance, i) + unit + unit};
+                    p.unit_chunk(MatrixKind::kCovariance, i) + unit + unit};
       });
       return total.add_to_diagonal([&](size_t i) GAUSSKL_INLINE {
         return Term{splat<V>(-1), splat<V>(0)} / p.root_diagonal(i);
@@ -254,7 +251,7 @@ class SpreadFormulas {
                              Total<G>& total) const {
     total.add([&](size_t i, size_t j) GAUSSKL_INLINE {
       return Term{m_.chunk(matrix, i, j) * splat<V>(factor),
-                  q.unit_chunk(Kind::kPrecision, i) + shift};
+                  q.unit_chunk(MatrixKind::kPrecision, i) + shift};
     });
   }
 

@@ -9,17 +9,16 @@
 #define GAUSSKL_GRADIENT_FULL_OPERAND_INL_H
 #endif
 
-#include "full/scaled-inl.h"
+#include "full/dense-inl.h"
 #include "gradient/matrices-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// The power of the covariance that a symmetric matrix is.
-enum class Kind : int8_t { kCovariance = 1, kPrecision = -1 };
+enum class MatrixKind : uint8_t { kCovariance, kPrecision };
 
-constexpr Kind inverse_of(Kind kind) {
-  return kind == Kind::kCovariance ? Kind::kPrecision : Kind::kCovariance;
+constexpr MatrixKind inverse_of(MatrixKind kind) {
+  return kind == MatrixKind::kCovariance ? MatrixKind::kPrecision : MatrixKind::kCovariance;
 }
 
 template <class V>
@@ -44,84 +43,73 @@ class Operand : public ScaledSide<G> {
   using Side = ScaledSide<G>;
 
   static size_t size(G g) {
-    return Side::size(g) + array_size(g) + kSlots * Matrices<G>(g.dim()).size();
+    return Side::size(g) + 2 * array_size(g) + kSlots * Matrices<G>(g).size();
   }
 
   Operand(G g, const Batch& batch, Arena& arena)
       : Side(g, batch, arena.take(Side::size(g))),
         g_(g),
-        m_(g.dim()),
+        m_(g),
         slots_(arena.take(kSlots * m_.size())),
-        roots_(arena.take(array_size(g))) {}
+        roots_(arena.take(array_size(g))),
+        inverse_units_(arena.take(array_size(g))) {}
 
   // Returns whether the spreads are new.
-  bool load(const Group<G::kPairs>& group, bool is_first) {
+  HWY_NOINLINE bool load(const Group<G::kPairs>& group, bool is_first) {
     const Batch& batch = this->batch();
     if (is_first || !batch.mean.is_fixed()) this->load_means(group);
     if (!is_first && batch.spread.is_fixed()) return false;
     this->load_spreads(group);
-    formed_ = {};
+    formed_ = 0;
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      keep(inverse_units_ + i * G::kPairs, hn::Neg(chunk_of<G>(this->units(), i)));
+    });
     // Factoring overwrites the given matrix, whose differences are exact.
-    if (this->is_factor()) formed_[kRoot] = given_factor();
-    if (this->is_symmetric()) formed_[slot_of(kind())] = given_symmetric();
+    if (this->is_factor()) keep_given_factor();
+    if (this->is_symmetric()) keep_given_symmetric();
     return true;
   }
 
-  [[nodiscard]] bool is_diagonal() const { return !this->batch().is_full(); }
   // Of a symmetric form.
-  [[nodiscard]] Kind kind() const {
-    return this->batch().info().power < 0 ? Kind::kPrecision : Kind::kCovariance;
+  [[nodiscard]] MatrixKind kind() const {
+    return this->form().power < 0 ? MatrixKind::kPrecision : MatrixKind::kCovariance;
   }
 
   // A matrix of this kind is in the caller's units once entry (i, j) is multiplied by 2 to the sum
   // of the chunk at i and the entry at j.
-  [[nodiscard]] HWY_INLINE V unit_chunk(Kind kind, size_t i) const {
-    return chunk_of<G>(this->units(), i) * splat<V>(static_cast<int>(kind));
+  [[nodiscard]] HWY_INLINE V unit_chunk(MatrixKind kind, size_t i) const {
+    return chunk_of<G>(units_of(kind), i);
   }
-  [[nodiscard]] HWY_INLINE V unit_entry(Kind kind, size_t j) const {
-    return entry_of<G>(this->units(), j) * splat<V>(static_cast<int>(kind));
+  [[nodiscard]] HWY_INLINE V unit_entry(MatrixKind kind, size_t j) const {
+    return entry_of<G>(units_of(kind), j);
   }
 
   // C, the lower Cholesky factor with a positive diagonal.
-  HWY_NOINLINE Matrix root() {
-    if (formed_[kRoot].data != nullptr) return formed_[kRoot];
-    double* roots = roots_of(kPivot);
-    return formed_[kRoot] = m_.fill_lower(
-               slot(kRoot),
-               [&](size_t i, size_t j)
-                   GAUSSKL_INLINE { return triangle(kLower, i, j) * entry_of<G>(roots, j); },
-               [&](size_t j) GAUSSKL_INLINE { return entry_of<G>(roots, j); });
+  HWY_INLINE Matrix root() {
+    if (is_missing(kRoot)) form_root();
+    return {slot(kRoot), Part::kLower};
   }
 
   // X = C⁻¹
-  HWY_NOINLINE Matrix whitener() {
-    if (formed_[kWhitener].data != nullptr) return formed_[kWhitener];
-    double* roots = roots_of(kReciprocal);
-    return formed_[kWhitener] = m_.fill_lower(
-               slot(kWhitener),
-               [&](size_t i, size_t j) GAUSSKL_INLINE {
-                 return hn::Neg(triangle(kInverse, i, j)) * chunk_of<G>(roots, i);
-               },
-               [&](size_t j) GAUSSKL_INLINE { return entry_of<G>(roots, j); });
+  HWY_INLINE Matrix whitener() {
+    if (is_missing(kWhitener)) form_whitener();
+    return {slot(kWhitener), Part::kLower};
   }
 
   // Xᵀ
-  Matrix precision_root() {
-    Matrix& formed = formed_[kPrecisionRoot];
-    if (formed.data == nullptr) formed = m_.transpose(whitener(), slot(kPrecisionRoot));
-    return formed;
+  HWY_INLINE Matrix precision_root() {
+    if (is_missing(kPrecisionRoot)) form_precision_root();
+    return {slot(kPrecisionRoot), Part::kUpper};
   }
 
   // S = C·Cᵀ or P = Xᵀ·X.
-  HWY_NOINLINE Matrix symmetric(Kind kind) {
-    Matrix& formed = formed_[slot_of(kind)];
-    if (formed.data != nullptr) return formed;
-    const Matrix half = root_of(kind);
-    return formed = m_.mirror(m_.multiply(half, half, slot(slot_of(kind)), Part::kLower));
+  HWY_INLINE Matrix symmetric(MatrixKind kind) {
+    if (is_missing(slot_of(kind))) form_symmetric(kind);
+    return {slot(slot_of(kind))};
   }
 
   // The diagonal alone of symmetric(kind), for a full Gaussian.
-  HWY_NOINLINE void diagonal_of(Kind kind, double* out) {
+  HWY_NOINLINE void diagonal_of(MatrixKind kind, double* out) {
     if (this->is_symmetric() && kind == this->kind()) {
       for (size_t j = 0; j < g_.dim(); ++j)
         G::set_entry(out + j * G::kPairs, m_.entry(symmetric(kind), j, j));
@@ -132,7 +120,7 @@ class Operand : public ScaledSide<G> {
       V sum = splat<V>(0);
       for (size_t k = 0; k < g_.dim(); ++k)
         sum = hn::MulAdd(m_.chunk(half, i, k), m_.chunk(half, i, k), sum);
-      put(out + i * G::kPairs, sum);
+      keep(out + i * G::kPairs, sum);
     }
   }
 
@@ -140,7 +128,7 @@ class Operand : public ScaledSide<G> {
   [[nodiscard]] HWY_INLINE Wide<V> root_diagonal(size_t i) const {
     if (this->is_factor()) return widened(hn::Abs(chunk_of<G>(this->given(), i)));
     return normalised<V>(
-        {hn::Sqrt(get<G>(g_.at(this->memory(), is_diagonal() ? kDiagonal : kPivot, i))),
+        {hn::Sqrt(get<G>(g_.at(this->memory(), this->is_diagonal() ? kDiagonal : kPivot, i))),
          chunk_of<G>(this->units(), i)});
   }
 
@@ -152,9 +140,23 @@ class Operand : public ScaledSide<G> {
  private:
   enum Slot : uint8_t { kRoot, kWhitener, kPrecisionRoot, kCovariance, kPrecision, kSlots };
 
-  static Slot slot_of(Kind kind) { return kind == Kind::kCovariance ? kCovariance : kPrecision; }
+  static constexpr size_t kLargestDimByEntries = 10;
+
+  [[nodiscard]] bool is_missing(Slot which) const { return (formed_ >> which & 1) == 0; }
+  double* to_fill(Slot which) {
+    formed_ |= 1U << which;
+    return slot(which);
+  }
+  [[nodiscard]] const double* units_of(MatrixKind kind) const {
+    return kind == MatrixKind::kCovariance ? this->units() : inverse_units_;
+  }
+  static Slot slot_of(MatrixKind kind) {
+    return kind == MatrixKind::kCovariance ? kCovariance : kPrecision;
+  }
   [[nodiscard]] double* slot(Slot which) const { return slots_ + which * m_.size(); }
-  Matrix root_of(Kind kind) { return kind == Kind::kCovariance ? root() : precision_root(); }
+  Matrix root_of(MatrixKind kind) {
+    return kind == MatrixKind::kCovariance ? root() : precision_root();
+  }
 
   [[nodiscard]] HWY_INLINE V triangle(Triangle which, size_t i, size_t j) const {
     return get<G>(g_.at(this->memory(), which, i, j));
@@ -166,32 +168,73 @@ class Operand : public ScaledSide<G> {
   double* roots_of(SideArray array) {
     this->factor();
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      put(roots_ + i * G::kPairs, hn::Sqrt(get<G>(g_.at(this->memory(), array, i))));
+      keep(roots_ + i * G::kPairs, hn::Sqrt(get<G>(g_.at(this->memory(), array, i))));
     });
     return roots_;
   }
 
+  HWY_NOINLINE void form_root() {
+    double* roots = roots_of(kPivot);
+    m_.fill_lower(
+        to_fill(kRoot),
+        [&](size_t i, size_t j)
+            GAUSSKL_INLINE { return triangle(kLower, i, j) * entry_of<G>(roots, j); },
+        [&](size_t j) GAUSSKL_INLINE { return entry_of<G>(roots, j); });
+  }
+
+  HWY_NOINLINE void form_whitener() {
+    double* roots = roots_of(kReciprocal);
+    m_.fill_lower(
+        to_fill(kWhitener),
+        [&](size_t i, size_t j)
+            GAUSSKL_INLINE { return hn::Neg(triangle(kInverse, i, j)) * chunk_of<G>(roots, i); },
+        [&](size_t j) GAUSSKL_INLINE { return entry_of<G>(roots, j); });
+  }
+
+  HWY_NOINLINE void form_precision_root() { m_.transpose(whitener(), to_fill(kPrecisionRoot)); }
+
+  HWY_NOINLINE void form_symmetric(MatrixKind kind) {
+    double* out = to_fill(slot_of(kind));
+    if constexpr (!G::kAlongRows) {
+      // Products have too much to set up for small matrices.
+      if (g_.dim() <= kLargestDimByEntries && this->is_symmetric()) {
+        this->factor();
+        m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
+          const V entry = kind == MatrixKind::kCovariance
+                              ? covariance_entry(g_, this->memory(), i, j)
+                              : precision_entry(g_, this->memory(), i, j);
+          keep(m_.at(out, i, j), entry);
+          keep(m_.at(out, j, i), entry);
+        });
+        return;
+      }
+    }
+    const Matrix half = root_of(kind);
+    m_.mirror(m_.multiply(half, half, out, Part::kLower));
+  }
+
   // Negating a column leaves the covariance as it is.
-  [[nodiscard]] Matrix given_factor() const {
-    return m_.fill_lower(
-        slot(kRoot),
+  HWY_INLINE void keep_given_factor() {
+    m_.fill_lower(
+        to_fill(kRoot),
         [&](size_t i, size_t j)
             GAUSSKL_INLINE { return times_sign(triangle(kLower, i, j), diagonal(j)); },
         [&](size_t j) GAUSSKL_INLINE { return hn::Abs(diagonal(j)); });
   }
 
-  [[nodiscard]] Matrix given_symmetric() const {
-    return m_.mirror(m_.fill_lower(
-        slot(slot_of(kind())),
+  HWY_INLINE void keep_given_symmetric() {
+    m_.fill_symmetric(
+        to_fill(slot_of(kind())),
         [&](size_t i, size_t j) GAUSSKL_INLINE { return triangle(kLower, i, j); },
-        [&](size_t j) GAUSSKL_INLINE { return diagonal(j); }));
+        [&](size_t j) GAUSSKL_INLINE { return diagonal(j); });
   }
 
   G g_;
   Matrices<G> m_;
   double* slots_;
   double* roots_;  // of the pivots or their reciprocals, while a matrix is formed
-  std::array<Matrix, kSlots> formed_{};
+  double* inverse_units_;
+  unsigned formed_ = 0;  // a bit for each slot
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

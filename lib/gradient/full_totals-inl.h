@@ -1,4 +1,4 @@
-// Adds up a gradient's terms, each with an exponent of its own, and hands it to the caller.
+// Adds up a gradient's terms, each with an exponent of its own.
 #if defined(GAUSSKL_GRADIENT_FULL_TOTALS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_GRADIENT_FULL_TOTALS_INL_H
 #undef GAUSSKL_GRADIENT_FULL_TOTALS_INL_H
@@ -7,7 +7,6 @@
 #endif
 
 #include "gradient/full_operand-inl.h"
-#include "gradient/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -15,20 +14,23 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // Its fraction may have any size.
 using Term = Wide<Vec<double>>;
 
+HWY_INLINE auto is_infinite(Vec<double> x) {
+  return hn::Abs(x) == splat<Vec<double>>(kInfinity<double>);
+}
+
 // A sum keeps an exponent of zero until it overflows, so it is usually a plain addition. It is
 // never infinite, so opposite terms that each overflow do not give NaN.
 HWY_INLINE Term plus(Term sum, Term term) {
   using V = Vec<double>;
   const V plain = sum.fraction + times_power(term.fraction, term.exponent - sum.exponent);
-  const auto overflowed = hn::IsInf(plain);
+  const auto overflowed = is_infinite(plain);
   if (hn::AllFalse(Tag<double>(), overflowed)) [[likely]]
     return {plain, sum.exponent};
   const V top =
-      hn::Max(sum.exponent + splat<V>(2), term.exponent + widened(term.fraction).exponent);
+      hn::Max(sum.exponent + splat<V>(2), term.exponent + binade_of(hn::Abs(term.fraction)));
   const V shifted = times_power(sum.fraction, sum.exponent - top) +
                     times_power(term.fraction, term.exponent - top);
-  return {hn::IfThenElse(overflowed, shifted, plain),
-          hn::IfThenElse(overflowed, top, sum.exponent)};
+  return select<V>(overflowed, {shifted, top}, {plain, sum.exponent});
 }
 
 HWY_INLINE Term no_term() { return {splat<Vec<double>>(0), splat<Vec<double>>(0)}; }
@@ -50,8 +52,8 @@ class Terms {
     return {entry_of<G>(values_, i), entry_of<G>(exponents_, i)};
   }
   HWY_INLINE void set(size_t i, Term term) const {
-    put(values_ + i * G::kPairs, term.fraction);
-    put(exponents_ + i * G::kPairs, term.exponent);
+    keep(values_ + i * G::kPairs, term.fraction);
+    keep(exponents_ + i * G::kPairs, term.exponent);
   }
 
  private:
@@ -65,38 +67,37 @@ class Total {
  public:
   using V = Vec<double>;
 
-  static size_t size(G g) { return 2 * Matrices<G>(g.dim()).size(); }
+  static size_t size(G g) { return 2 * Matrices<G>(g).size(); }
 
   Total(G g, Arena& arena)
-      : m_(g.dim()),
-        dim_(g.dim()),
-        values_(arena.take(m_.size())),
-        exponents_(arena.take(m_.size())) {}
+      : m_(g), values_(arena.take(m_.size())), exponents_(arena.take(m_.size())) {}
 
-  void clear() { has_values_ = has_exponents_ = false; }
+  HWY_INLINE void clear(bool is_matrix) {
+    has_exponents_ = false;
+    if (!is_matrix)
+      return m_.each_row([&](size_t i) GAUSSKL_INLINE { keep(m_.at(values_, i, 0), splat<V>(0)); });
+    m_.each_lower([&](size_t i, size_t j)
+                      GAUSSKL_INLINE { keep(m_.at(values_, i, j), splat<V>(0)); });
+  }
 
   [[nodiscard]] HWY_INLINE Term chunk(size_t i, size_t j) const {
-    return {has_values_ ? m_.chunk({values_}, i, j) : splat<V>(0),
-            has_exponents_ ? m_.chunk({exponents_}, i, j) : splat<V>(0)};
+    return {m_.chunk({values_}, i, j), has_exponents_ ? m_.chunk({exponents_}, i, j) : splat<V>(0)};
   }
 
   // Each of these adds term(i, j) or term(i) to the chunk there.
   template <class Source>
   HWY_INLINE void add(Source term) {
     m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE { add_at(i, j, term(i, j)); });
-    has_values_ = true;
   }
   template <class Source>
   HWY_INLINE void add_to_column(Source term) {
-    for (size_t i = 0; i < dim_; i += G::kChunkRows) add_at(i, 0, term(i));
-    has_values_ = true;
+    for (size_t i = 0; i < m_.dim(); i += G::kChunkRows) add_at(i, 0, term(i));
   }
-  // This one must follow an `add`.
   template <class Source>
   HWY_INLINE void add_to_diagonal(Source term) {
-    for (size_t i = 0; i < dim_; i += G::kChunkRows) {
+    for (size_t i = 0; i < m_.dim(); i += G::kChunkRows) {
       const Term all = term(i);
-      for (size_t j = i; j < std::min(dim_, i + G::kChunkRows); ++j) {
+      for (size_t j = i; j < std::min(m_.dim(), i + G::kChunkRows); ++j) {
         const auto is_row = hn::Iota(Tag<double>(), i) == splat<V>(j);
         add_at(i, j,
                {G::kAlongRows ? hn::IfThenElseZero(is_row, all.fraction) : all.fraction,
@@ -107,22 +108,22 @@ class Total {
 
  private:
   HWY_INLINE void add_at(size_t i, size_t j, Term term) {
-    const Term sum = plus(chunk(i, j), term);
-    put(m_.at(values_, i, j), sum.fraction);
-    if (has_exponents_ || !hn::AllTrue(Tag<double>(), sum.exponent == splat<V>(0))) [[unlikely]]
-      store_exponent(i, j, sum.exponent);
+    const V plain = m_.chunk({values_}, i, j) + times_power(term.fraction, term.exponent);
+    if (!has_exponents_ && hn::AllFalse(Tag<double>(), is_infinite(plain))) [[likely]]
+      return keep(m_.at(values_, i, j), plain);
+    add_with_exponents(i, j, term.fraction, term.exponent);
   }
 
-  HWY_NOINLINE void store_exponent(size_t i, size_t j, V exponent) {
+  HWY_NOINLINE void add_with_exponents(size_t i, size_t j, V fraction, V exponent) {
     if (!std::exchange(has_exponents_, true)) std::fill_n(exponents_, m_.size(), 0);
-    put(m_.at(exponents_, i, j), exponent);
+    const Term sum = plus(chunk(i, j), {fraction, exponent});
+    keep(m_.at(values_, i, j), sum.fraction);
+    keep(m_.at(exponents_, i, j), sum.exponent);
   }
 
   Matrices<G> m_;
-  size_t dim_;
   double* values_;
   double* exponents_;
-  bool has_values_ = false;
   bool has_exponents_ = false;
 };
 
@@ -144,95 +145,30 @@ class Weights {
   // The result for an entry that is zero by its place: NaN if the pair is invalid and counts.
   [[nodiscard]] HWY_INLINE V blank() const { return blank_; }
 
-  // A factor of zero wins over any other. A sum is NaN only if a thin factor's inverse overflowed.
-  [[nodiscard]] HWY_INLINE V operator()(Term sum) const {
-    const auto overflowed = hn::IsNaN(sum.fraction);
-    const V result = hn::IfThenElse(overflowed, weight_ * splat<V>(kInfinity<double>),
-                                    times_power(sum.fraction * weight_, sum.exponent));
-    return hn::IfThenElse(hn::Or(sum.fraction == splat<V>(0), weight_ == splat<V>(0)), blank_,
-                          result);
+  // The result for sum + last.
+  [[nodiscard]] HWY_INLINE V operator()(Term sum, Term last) const {
+    const V plain = (sum.fraction + times_power(last.fraction, last.exponent)) * weight_;
+    const V result = hn::IfThenZeroElse(weight_ == splat<V>(0), plain);
+    const auto in_range =
+        hn::And(hn::Abs(result) < splat<V>(kInfinity<double>), sum.exponent == splat<V>(0));
+    if (hn::AllTrue(Tag<double>(), in_range)) [[likely]]
+      return result + blank_;
+    return beyond_range(sum.fraction, sum.exponent, last.fraction, last.exponent);
   }
 
  private:
+  // A factor of zero wins over any other. A sum is NaN only if a thin factor's inverse overflowed.
+  [[nodiscard]] HWY_NOINLINE V beyond_range(V fraction, V exponent, V last, V last_exponent) const {
+    const Term sum = plus({fraction, exponent}, {last, last_exponent});
+    const V result = hn::IfThenElse(hn::IsNaN(sum.fraction), weight_ * splat<V>(kInfinity<double>),
+                                    times_power(sum.fraction * weight_, sum.exponent));
+    return hn::IfThenZeroElse(hn::Or(sum.fraction == splat<V>(0), weight_ == splat<V>(0)), result) +
+           blank_;
+  }
+
   V weight_;
   V blank_;
 };
-
-// Rounds up to a vector's worth of results, and stores them side by side.
-template <class Out>
-HWY_INLINE void store_rounded(const double* results, size_t count, std::byte* to) {
-  const hn::Rebind<Out, Tag<double>> d;
-  hn::Vec<decltype(d)> rounded;
-  if constexpr (std::is_same_v<Out, float>) {
-    rounded = hn::DemoteTo(d, hn::Load(Tag<double>(), results));
-  } else {
-    rounded = hn::Load(d, results);
-  }
-  auto* out = reinterpret_cast<Out*>(to);
-  count == kLanes<double> ? hn::StoreU(rounded, d, out) : hn::StoreN(rounded, d, out, count);
-}
-
-// `results` has a vector for each element of the target's rows, and slack for a square of them.
-template <class Out, class D>
-HWY_NOINLINE void deliver(AcrossLanes<D> /*g*/, const Target& target,
-                          const Group<kLanes<double>>& group, const double* results) {
-  constexpr size_t N = kLanes<double>;
-  const Target to = target;
-  const size_t count = group.count;
-  if (to.sums != nullptr) {
-    const auto used = hn::FirstN(D(), count);
-    for (size_t j = 0; j < to.length; ++j)
-      to.sums[j].add(hn::ReduceSum(D(), hn::IfThenElseZero(used, hn::Load(D(), results + j * N))));
-    return;
-  }
-  std::array<std::byte*, N> rows{};
-  for (size_t lane = 0; lane < count; ++lane) rows[lane] = to.rows.row(group.rows[lane]);
-  if (to.rows.has_packed_columns() &&
-      group.rows[count - 1] < to.rows.evenly_spaced_until(group.rows[0])) {
-    for (size_t j = 0; j < to.length; ++j)
-      store_rounded<Out>(results + j * N, count, rows[0] + to.rows.offset(j));
-  } else if (to.rows.scattered) {
-    for (size_t j = 0; j < to.length; ++j) {
-      const ptrdiff_t offset = to.rows.offset(j);
-      for (size_t lane = 0; lane < count; ++lane)
-        write(static_cast<Out>(results[j * N + lane]), rows[lane] + offset);
-    }
-  } else {
-    alignas(kCacheLine) double square[N * N];
-    for (size_t j = 0; j < to.length; j += N) {
-      transpose_square(results + j * N, square);
-      for (size_t lane = 0; lane < count; ++lane)
-        store_rounded<Out>(square + lane * N, std::min(N, to.length - j),
-                           rows[lane] + j * sizeof(Out));
-    }
-  }
-}
-
-// `results` is a matrix whose columns are the lines of the target's row.
-template <class Out>
-HWY_NOINLINE void deliver(AlongRows<double> g, const Target& target, const Group<1>& group,
-                          double* results) {
-  constexpr size_t N = kLanes<double>;
-  const Matrices<AlongRows<double>> m(g.dim());
-  const Target to = target;
-  const ptrdiff_t step = to.rows.step();
-  for (size_t line = 0; line * g.dim() < to.length; ++line) {
-    std::byte* first =
-        to.sums != nullptr ? nullptr : to.rows.address(group.rows[0], line * g.dim());
-    for (size_t i = 0; i < g.dim(); i += N) {
-      const size_t count = std::min(N, g.dim() - i);
-      const double* chunk = m.at(results, i, line);
-      if (to.sums != nullptr) {
-        for (size_t j = 0; j < count; ++j) to.sums[line * g.dim() + i + j].add(chunk[j]);
-      } else if (to.rows.scattered) {
-        for (size_t j = 0; j < count; ++j)
-          write(static_cast<Out>(chunk[j]), first + static_cast<ptrdiff_t>(i + j) * step);
-      } else {
-        store_rounded<Out>(chunk, count, first + i * sizeof(Out));
-      }
-    }
-  }
-}
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -6,7 +6,7 @@
 #define GAUSSKL_GRADIENT_MATRICES_INL_H
 #endif
 
-#include "full/geometry-inl.h"
+#include "full/scaled-inl.h"
 #include "math/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,18 +34,25 @@ class Matrices {
  public:
   using V = Vec<double>;
 
-  explicit Matrices(size_t dim)
-      : dim_(dim),
-        padded_(G::kAlongRows ? round_up(dim, kWidth) : dim),
-        // The extra column keeps a product's chunks out of each other's cache sets.
-        down_(G::kAlongRows ? (padded_ + 1) * N : N) {}
+  explicit Matrices(G g) : g_(g) {}
 
+  [[nodiscard]] HWY_INLINE size_t dim() const { return g_.dim(); }
   [[nodiscard]] size_t size() const {
-    return G::kAlongRows ? padded_ / N * down_ : dim_ * dim_ * N;
+    return G::kAlongRows ? padded() / N * down() : dim() * across();
+  }
+
+  static HWY_INLINE void set_entry(double* at, V value) {
+    G::kAlongRows ? G::set_entry(at, value) : keep(at, value);
+  }
+
+  // Calls body(i) on the first row of each chunk that has some of the matrix.
+  template <class Body>
+  HWY_INLINE void each_row(Body body) const {
+    loop<G::kUnrolled>(0, dim(), kChunkRows, body);
   }
 
   HWY_INLINE double* at(double* matrix, size_t i, size_t j) const {
-    return matrix + i / kChunkRows * down_ + j * across() + i % kChunkRows;
+    return matrix + i / kChunkRows * down() + j * across() + i % kChunkRows;
   }
   HWY_INLINE V chunk(Matrix matrix, size_t i, size_t j) const {
     return get<G>(at(matrix.data, i, j));
@@ -57,9 +64,9 @@ class Matrices {
   // Calls body(i, j) on the chunks that reach into the lower triangle.
   template <class Body>
   HWY_INLINE void each_lower(Body body) const {
-    loop<false>(0, dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
-      loop<false>(0, std::min(dim_, i + kChunkRows), 1,
-                  [&](size_t j) GAUSSKL_INLINE { body(i, j); });
+    loop<G::kUnrolled>(0, dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<G::kUnrolled>(0, std::min(dim(), i + kChunkRows), 1,
+                         [&](size_t j) GAUSSKL_INLINE { body(i, j); });
     });
   }
 
@@ -67,9 +74,9 @@ class Matrices {
   template <class Value>
   HWY_INLINE Matrix fill(double* out, Value value) const {
     const Matrices m = *this;
-    loop<false>(0, m.dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
-      loop<false>(0, m.dim_, 1,
-                  [&](size_t j) GAUSSKL_INLINE { put(m.at(out, i, j), value(i, j)); });
+    loop<G::kUnrolled>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<G::kUnrolled>(0, m.dim(), 1,
+                         [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), value(i, j)); });
     });
     return {out};
   }
@@ -78,23 +85,40 @@ class Matrices {
   template <class Value, class Diagonal>
   HWY_INLINE Matrix fill_lower(double* out, Value value, Diagonal diagonal) const {
     const Matrices m = *this;
-    loop<false>(0, m.dim_, kChunkRows, [&](size_t i) GAUSSKL_INLINE {
-      const size_t end = std::min(m.dim_, i + kChunkRows);
-      loop<false>(0, end - 1, 1, [&](size_t j) GAUSSKL_INLINE {
-        put(m.at(out, i, j), G::below_diagonal(value(i, j), i, j));
+    loop<G::kUnrolled>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      const size_t end = std::min(m.dim(), i + kChunkRows);
+      loop<G::kUnrolled>(0, end - 1, 1, [&](size_t j) GAUSSKL_INLINE {
+        keep(m.at(out, i, j), G::below_diagonal(value(i, j), i, j));
       });
-      loop<false>(end - 1, m.dim_, 1,
-                  [&](size_t j) GAUSSKL_INLINE { put(m.at(out, i, j), splat<V>(0)); });
-      loop<false>(i, end, 1,
-                  [&](size_t j) GAUSSKL_INLINE { G::set_entry(m.at(out, j, j), diagonal(j)); });
+      loop<G::kUnrolled>(end - 1, m.dim(), 1,
+                         [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), splat<V>(0)); });
+      loop<G::kUnrolled>(i, end, 1,
+                         [&](size_t j) GAUSSKL_INLINE { set_entry(m.at(out, j, j), diagonal(j)); });
     });
     return {out, Part::kLower};
   }
 
-  HWY_NOINLINE Matrix transpose(Matrix matrix, double* HWY_RESTRICT out) const {
+  // The same below the diagonal and on it, and mirrored above.
+  template <class Value, class Diagonal>
+  HWY_INLINE void fill_symmetric(double* out, Value value, Diagonal diagonal) const {
+    if constexpr (G::kAlongRows) {
+      mirror(fill_lower(out, value, diagonal));
+    } else {
+      each_row([&](size_t i) GAUSSKL_INLINE {
+        loop<G::kUnrolled>(0, i, 1, [&](size_t j) GAUSSKL_INLINE {
+          const V entry = value(i, j);
+          keep(at(out, i, j), entry);
+          keep(at(out, j, i), entry);
+        });
+        keep(at(out, i, i), diagonal(i));
+      });
+    }
+  }
+
+  Matrix transpose(Matrix matrix, double* HWY_RESTRICT out) const {
     const Matrices m = *this;
-    for (size_t i = 0; i < m.dim_; i += kChunkRows) {
-      for (size_t j = 0; j < m.dim_; j += kChunkRows)
+    for (size_t i = 0; i < m.dim(); i += kChunkRows) {
+      for (size_t j = 0; j < m.dim(); j += kChunkRows)
         transpose_tile(m.at(matrix.data, j, i), m.at(out, i, j));
     }
     if (matrix.part == Part::kAll) return {out};
@@ -102,9 +126,9 @@ class Matrices {
   }
 
   // Copies the lower triangle over the upper one.
-  HWY_NOINLINE Matrix mirror(Matrix matrix) const {
+  Matrix mirror(Matrix matrix) const {
     const Matrices m = *this;
-    for (size_t i = 0; i < m.dim_; i += kChunkRows) {
+    for (size_t i = 0; i < m.dim(); i += kChunkRows) {
       for (size_t j = 0; j < i; j += kChunkRows)
         transpose_tile(m.at(matrix.data, i, j), m.at(matrix.data, j, i));
       if constexpr (G::kAlongRows) {
@@ -112,34 +136,30 @@ class Matrices {
         double* tile = m.at(matrix.data, i, i);
         transpose_tile(tile, flipped);
         for (size_t j = 1; j < N; ++j)
-          put(tile + j * N, hn::IfThenElse(hn::FirstN(Tag<double>(), j), get<G>(flipped + j * N),
-                                           get<G>(tile + j * N)));
+          keep(tile + j * N, hn::IfThenElse(hn::FirstN(Tag<double>(), j), get<G>(flipped + j * N),
+                                            get<G>(tile + j * N)));
       }
     }
     return {matrix.data};
   }
 
   // out = a·x, for arrays.
-  HWY_NOINLINE void apply(Matrix a, const double* x, double* HWY_RESTRICT out) const {
-    for (size_t i = 0; i < dim_; i += kChunkRows) {
+  void apply(Matrix a, const double* x, double* HWY_RESTRICT out) const {
+    for (size_t i = 0; i < dim(); i += kChunkRows) {
       const Range inner = columns_of(a.part, {i, i + kChunkRows});
       V sum = splat<V>(0);
       for (size_t k = inner.begin; k < inner.end; ++k)
         sum = hn::MulAdd(chunk(a, i, k), G::entry(x + k * G::kPairs), sum);
-      put(out + i * G::kPairs, sum);
+      keep(out + i * G::kPairs, sum);
     }
   }
 
   // out = a·bᵀ. Entries outside `wanted` are right or zero.
   HWY_NOINLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
-    for (size_t i = 0; i < dim_; i += kHeight * kChunkRows) {
-      const size_t chunks = divide_up(dim_ - i, kChunkRows);
-      if (chunks >= kHeight) {
-        multiply_rows<kHeight>(a, b, out, wanted, i);
-      } else {
-        chunks == 2 ? multiply_rows<2>(a, b, out, wanted, i)
-                    : multiply_rows<1>(a, b, out, wanted, i);
-      }
+    if constexpr (G::kUnrolled) {
+      multiply_block<G().dim(), G().dim()>(a.data, b.data, {0, dim()}, out);
+    } else {
+      multiply_in_blocks(a, b, out, wanted);
     }
     return {out, wanted};
   }
@@ -153,19 +173,36 @@ class Matrices {
                                    : HWY_MAX_BYTES >= 64 ? 4
                                                          : 3;
 
-  [[nodiscard]] HWY_INLINE size_t across() const { return G::kAlongRows ? N : dim_ * N; }
+  [[nodiscard]] HWY_INLINE size_t padded() const {
+    return G::kAlongRows ? round_up(dim(), kWidth) : dim();
+  }
+  // The extra column keeps a product's chunks out of each other's cache sets.
+  [[nodiscard]] HWY_INLINE size_t down() const { return G::kAlongRows ? (padded() + 1) * N : N; }
+  [[nodiscard]] HWY_INLINE size_t across() const { return G::kAlongRows ? N : dim() * N; }
 
   // The columns in which some rows meet a part.
   [[nodiscard]] HWY_INLINE Range columns_of(Part part, Range rows) const {
     return {part == Part::kUpper ? rows.begin : 0,
-            part == Part::kLower ? std::min(dim_, rows.end) : dim_};
+            part == Part::kLower ? std::min(dim(), rows.end) : dim()};
   }
 
   static HWY_INLINE void transpose_tile(const double* from, double* to) {
     if constexpr (G::kAlongRows) {
       transpose_square(from, to);
     } else {
-      put(to, get<G>(from));
+      keep(to, get<G>(from));
+    }
+  }
+
+  HWY_INLINE void multiply_in_blocks(Matrix a, Matrix b, double* out, Part wanted) const {
+    for (size_t i = 0; i < dim(); i += kHeight * kChunkRows) {
+      const size_t chunks = divide_up(dim() - i, kChunkRows);
+      if (chunks >= kHeight) {
+        multiply_rows<kHeight>(a, b, out, wanted, i);
+      } else {
+        chunks == 2 ? multiply_rows<2>(a, b, out, wanted, i)
+                    : multiply_rows<1>(a, b, out, wanted, i);
+      }
     }
   }
 
@@ -182,12 +219,12 @@ class Matrices {
                                      {std::max(of_a.begin, of_b.begin), end}, at(out, i, j));
     };
     size_t j = 0;
-    for (; j + kWidth <= padded_; j += kWidth) block(j, std::integral_constant<size_t, kWidth>());
+    for (; j + kWidth <= padded(); j += kWidth) block(j, std::integral_constant<size_t, kWidth>());
     if constexpr (!G::kAlongRows) {
-      if (dim_ - j == 1) block(j, std::integral_constant<size_t, 1>());
-      if (dim_ - j == 2) block(j, std::integral_constant<size_t, 2>());
+      if (dim() - j == 1) block(j, std::integral_constant<size_t, 1>());
+      if (dim() - j == 2) block(j, std::integral_constant<size_t, 2>());
       if constexpr (kWidth > 3) {
-        if (dim_ - j == 3) block(j, std::integral_constant<size_t, 3>());
+        if (dim() - j == 3) block(j, std::integral_constant<size_t, 3>());
       }
     }
   }
@@ -202,18 +239,16 @@ class Matrices {
     };
     V sums[kChunks][kColumns];
     each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
-    loop<false>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
+    loop<G::kUnrolled>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
       each_sum([&](size_t c, size_t r) GAUSSKL_INLINE {
         sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), m.entry({b}, r, k), sums[c][r]);
       });
     });
     each_sum([&](size_t c, size_t r)
-                 GAUSSKL_INLINE { put(m.at(out, c * kChunkRows, r), sums[c][r]); });
+                 GAUSSKL_INLINE { keep(m.at(out, c * kChunkRows, r), sums[c][r]); });
   }
 
-  size_t dim_;
-  size_t padded_;
-  size_t down_;
+  G g_;
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -316,6 +316,37 @@ TEST_CASE(
   });
 }
 
+TEST_CASE_TEMPLATE("full gradients go to rows in any order", T, float, double) {
+  Random random(11);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {2, 3, 7, 33}) {
+      CAPTURE(form);
+      CAPTURE(dim);
+      constexpr ptrdiff_t kCount = 20;
+      const Gaussians<T> p = ordinary<T>(random, form, dim, kCount);
+      const Gaussians<T> q = ordinary<T>(random, form, dim, kCount);
+      const std::vector<T> expected = gradients_of(p, q)[1];
+      const auto d = static_cast<ptrdiff_t>(dim);
+      // With gaps, transposed, a struct of arrays, and that in groups.
+      for (const Strides& strides :
+           {Strides{d * d + 1, 1, d}, Strides{d * d, d, 1}, Strides{1, kCount, kCount * d},
+            Strides{1, 10, 10 * d, 10, 10 * d * d}}) {
+        std::vector<T> out(expected.size() + kCount, -7);
+        std::vector<T> placed = out;
+        const auto group = static_cast<ptrdiff_t>(strides.group == 0 ? kCount : strides.group);
+        for (ptrdiff_t i = 0; i < std::ssize(expected); ++i) {
+          const ptrdiff_t row = i / (d * d);
+          placed.begin()[row / group * strides.group_stride + row % group * strides.row +
+                         i / d % d * strides.line + i % d * strides.element] = expected.begin()[i];
+        }
+        REQUIRE(kl_gradient(p.view(), q.view(), {.p_spread = strided(out.data(), kCount, strides)})
+                    .ok());
+        CHECK(out == placed);
+      }
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("many means with shared matrices get the sums of their pairs' gradients", T,
                    float, double) {
   Random random(10);
