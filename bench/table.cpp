@@ -79,9 +79,9 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
     for (const std::string name : {"gausskl", kOneThread}) {
       if (!run.counters.contains("mean:" + name)) continue;
       std::printf("    %s, with the cost of reading the clock:", name.c_str());
-      for (const std::string statistic : {"mean", "p50", "p99", "p99.9"}) {
-        std::printf("  %s %s", statistic.c_str(),
-                    duration(run.counters.at(statistic + (":" + name))).c_str());
+      for (const char* statistic : {"mean", "p50", "p99", "p99.9"}) {
+        const double seconds = run.counters.at(std::string(statistic).append(":").append(name));
+        std::printf("  %s %s", statistic, duration(seconds).c_str());
       }
       std::printf("\n");
     }
