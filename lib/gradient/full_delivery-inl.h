@@ -141,6 +141,16 @@ HWY_NOINLINE void deliver_matrix(AlongRows<double> g, const Target& target, cons
   }
 }
 
+template <class G>
+HWY_INLINE void hand_over(G g, const Target& target, bool in_double, const Group<G::kPairs>& group,
+                          double* results) {
+  if constexpr (G::kAlongRows) {
+    (in_double ? deliver_matrix<double> : deliver_matrix<float>)(g, target, group, results);
+  } else {
+    (in_double ? deliver_lanes<double> : deliver_lanes<float>)(target, group, results);
+  }
+}
+
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -19,12 +19,12 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class G>
 class SpreadFormulas {
  public:
-  static size_t size(G g) { return kMatrices * Matrices<G>(g).size() + 2 * array_size(g); }
-
-  SpreadFormulas(G g, Arena& arena)
-      : g_(g), m_(g), ratios_(arena.take(array_size(g))), diagonal_(arena.take(array_size(g))) {
-    for (double*& matrix : scratch_) matrix = arena.take(m_.size());
-  }
+  SpreadFormulas(G g, std::array<double*, 3> scratch, Arena& arena)
+      : g_(g),
+        m_(g),
+        ratios_(arena.take(array_size(g))),
+        diagonal_(arena.take(array_size(g))),
+        scratch_(scratch) {}
 
   // Adds to the totals that are not null.
   void add(Operand<G>& p, Operand<G>& q, Total<G>* for_p, Total<G>* for_q) {
@@ -36,7 +36,6 @@ class SpreadFormulas {
  private:
   using V = Vec<double>;
   using Side = Operand<G>;
-  static constexpr size_t kMatrices = 3;
   // Ratios of units are divided down to 2 to this, so that products of two of them stay finite.
   static constexpr double kWidestRatio = 400;
 
@@ -260,7 +259,7 @@ class SpreadFormulas {
   Matrices<G> m_;
   double* ratios_;
   double* diagonal_;  // of whichever matrix a formula needs only that of
-  std::array<double*, kMatrices> scratch_{};
+  std::array<double*, 3> scratch_;
   // Whether p's formula has left the difference that q's needs too.
   bool has_shared_ = false;
 };

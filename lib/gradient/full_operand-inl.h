@@ -21,19 +21,20 @@ constexpr MatrixKind inverse_of(MatrixKind kind) {
   return kind == MatrixKind::kCovariance ? MatrixKind::kPrecision : MatrixKind::kCovariance;
 }
 
-template <class V>
-HWY_INLINE V times_sign(V x, V signed_value) {
-  return hn::Xor(x, hn::And(signed_value, hn::SignBit(hn::DFromV<V>())));
-}
-
-// Hands out consecutive pieces of one allocation.
+// Hands out consecutive pieces of one allocation. Without one, it only adds up their sizes.
 class Arena {
  public:
-  explicit Arena(double* memory) : next_(memory) {}
-  double* take(size_t size) { return std::exchange(next_, next_ + size); }
+  explicit Arena(double* memory) : memory_(memory) {}
+
+  [[nodiscard]] size_t used() const { return used_; }
+  double* take(size_t size) {
+    used_ += size;
+    return memory_ == nullptr ? nullptr : memory_ + (used_ - size);
+  }
 
  private:
-  double* next_;
+  double* memory_;
+  size_t used_ = 0;
 };
 
 template <class G>
@@ -42,15 +43,11 @@ class Operand : public ScaledSide<G> {
   using V = typename G::V;
   using Side = ScaledSide<G>;
 
-  static size_t size(G g) {
-    return Side::size(g) + 2 * array_size(g) + kSlots * Matrices<G>(g).size();
-  }
-
-  Operand(G g, const Batch& batch, Arena& arena)
+  Operand(G g, const Batch& batch, const Batch& other, Arena& arena)
       : Side(g, batch, arena.take(Side::size(g))),
         g_(g),
         m_(g),
-        slots_(arena.take(kSlots * m_.size())),
+        slots_(arena.take(slots_needed(other) * m_.size())),
         roots_(arena.take(array_size(g))),
         inverse_units_(arena.take(array_size(g))) {}
 
@@ -142,6 +139,11 @@ class Operand : public ScaledSide<G> {
 
   static constexpr size_t kLargestDimByEntries = 10;
 
+  [[nodiscard]] size_t slots_needed(const Batch& other) const {
+    if (this->is_diagonal()) return kRoot + 1;
+    const bool meets_symmetric = other.is_full() && other.info().factor == Factor::none;
+    return this->is_symmetric() || meets_symmetric ? kSlots : kPrecisionRoot + 1;
+  }
   [[nodiscard]] bool is_missing(Slot which) const { return (formed_ >> which & 1) == 0; }
   double* to_fill(Slot which) {
     formed_ |= 1U << which;
@@ -217,8 +219,9 @@ class Operand : public ScaledSide<G> {
   HWY_INLINE void keep_given_factor() {
     m_.fill_lower(
         to_fill(kRoot),
-        [&](size_t i, size_t j)
-            GAUSSKL_INLINE { return times_sign(triangle(kLower, i, j), diagonal(j)); },
+        [&](size_t i, size_t j) GAUSSKL_INLINE {
+          return hn::Xor(triangle(kLower, i, j), hn::And(diagonal(j), hn::SignBit(Tag<double>())));
+        },
         [&](size_t j) GAUSSKL_INLINE { return hn::Abs(diagonal(j)); });
   }
 

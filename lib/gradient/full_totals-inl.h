@@ -39,25 +39,23 @@ HWY_INLINE Term no_term() { return {splat<Vec<double>>(0), splat<Vec<double>>(0)
 template <class G>
 class Terms {
  public:
-  static size_t size(G g) { return 2 * array_size(g); }
-
   Terms(G g, Arena& arena)
-      : values_(arena.take(array_size(g))), exponents_(arena.take(array_size(g))) {}
+      : fractions_(arena.take(array_size(g))), exponents_(arena.take(array_size(g))) {}
 
-  [[nodiscard]] double* values() const { return values_; }
+  [[nodiscard]] double* fractions() const { return fractions_; }
   [[nodiscard]] HWY_INLINE Term chunk(size_t i) const {
-    return {chunk_of<G>(values_, i), chunk_of<G>(exponents_, i)};
+    return {chunk_of<G>(fractions_, i), chunk_of<G>(exponents_, i)};
   }
   [[nodiscard]] HWY_INLINE Term entry(size_t i) const {
-    return {entry_of<G>(values_, i), entry_of<G>(exponents_, i)};
+    return {entry_of<G>(fractions_, i), entry_of<G>(exponents_, i)};
   }
   HWY_INLINE void set(size_t i, Term term) const {
-    keep(values_ + i * G::kPairs, term.fraction);
+    keep(fractions_ + i * G::kPairs, term.fraction);
     keep(exponents_ + i * G::kPairs, term.exponent);
   }
 
  private:
-  double* values_;
+  double* fractions_;
   double* exponents_;
 };
 
@@ -67,21 +65,21 @@ class Total {
  public:
   using V = Vec<double>;
 
-  static size_t size(G g) { return 2 * Matrices<G>(g).size(); }
-
-  Total(G g, Arena& arena)
-      : m_(g), values_(arena.take(m_.size())), exponents_(arena.take(m_.size())) {}
+  // `memory` holds two matrices.
+  Total(G g, double* memory) : m_(g), fractions_(memory) {}
 
   HWY_INLINE void clear(bool is_matrix) {
     has_exponents_ = false;
     if (!is_matrix)
-      return m_.each_row([&](size_t i) GAUSSKL_INLINE { keep(m_.at(values_, i, 0), splat<V>(0)); });
+      return m_.each_row([&](size_t i)
+                             GAUSSKL_INLINE { keep(m_.at(fractions_, i, 0), splat<V>(0)); });
     m_.each_lower([&](size_t i, size_t j)
-                      GAUSSKL_INLINE { keep(m_.at(values_, i, j), splat<V>(0)); });
+                      GAUSSKL_INLINE { keep(m_.at(fractions_, i, j), splat<V>(0)); });
   }
 
   [[nodiscard]] HWY_INLINE Term chunk(size_t i, size_t j) const {
-    return {m_.chunk({values_}, i, j), has_exponents_ ? m_.chunk({exponents_}, i, j) : splat<V>(0)};
+    return {m_.chunk({fractions_}, i, j),
+            has_exponents_ ? m_.chunk({exponents()}, i, j) : splat<V>(0)};
   }
 
   // Each of these adds term(i, j) or term(i) to the chunk there.
@@ -107,23 +105,24 @@ class Total {
   }
 
  private:
+  [[nodiscard]] double* exponents() const { return fractions_ + m_.size(); }
+
   HWY_INLINE void add_at(size_t i, size_t j, Term term) {
-    const V plain = m_.chunk({values_}, i, j) + times_power(term.fraction, term.exponent);
+    const V plain = m_.chunk({fractions_}, i, j) + times_power(term.fraction, term.exponent);
     if (!has_exponents_ && hn::AllFalse(Tag<double>(), is_infinite(plain))) [[likely]]
-      return keep(m_.at(values_, i, j), plain);
+      return keep(m_.at(fractions_, i, j), plain);
     add_with_exponents(i, j, term.fraction, term.exponent);
   }
 
   HWY_NOINLINE void add_with_exponents(size_t i, size_t j, V fraction, V exponent) {
-    if (!std::exchange(has_exponents_, true)) std::fill_n(exponents_, m_.size(), 0);
+    if (!std::exchange(has_exponents_, true)) std::fill_n(exponents(), m_.size(), 0);
     const Term sum = plus(chunk(i, j), {fraction, exponent});
-    keep(m_.at(values_, i, j), sum.fraction);
-    keep(m_.at(exponents_, i, j), sum.exponent);
+    keep(m_.at(fractions_, i, j), sum.fraction);
+    keep(m_.at(exponents(), i, j), sum.exponent);
   }
 
   Matrices<G> m_;
-  double* values_;
-  double* exponents_;
+  double* fractions_;
   bool has_exponents_ = false;
 };
 
@@ -136,6 +135,8 @@ class Weights {
       : weight_(hn::IfThenElseZero(valid, upstream)),
         blank_(hn::IfThenZeroElse(hn::Or(valid, upstream == splat<V>(0)), splat<V>(kNaN<double>))) {
   }
+
+  [[nodiscard]] HWY_INLINE V of_valid() const { return weight_; }
 
   // Whether any pair has a result to compute.
   [[nodiscard]] HWY_INLINE bool any() const {

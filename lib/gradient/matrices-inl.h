@@ -145,22 +145,48 @@ class Matrices {
 
   // out = a·x, for arrays.
   void apply(Matrix a, const double* x, double* HWY_RESTRICT out) const {
-    for (size_t i = 0; i < dim(); i += kChunkRows) {
-      const Range inner = columns_of(a.part, {i, i + kChunkRows});
-      V sum = splat<V>(0);
-      for (size_t k = inner.begin; k < inner.end; ++k)
-        sum = hn::MulAdd(chunk(a, i, k), G::entry(x + k * G::kPairs), sum);
-      keep(out + i * G::kPairs, sum);
-    }
+    each_row_block([&](size_t i, auto chunks) GAUSSKL_INLINE {
+      multiply_block<chunks, 1>(
+          at(a.data, i, 0), [&](size_t, size_t k) GAUSSKL_INLINE { return entry_of<G>(x, k); },
+          G::kUnrolled ? Range{0, dim()} : columns_of(a.part, {i, i + chunks * kChunkRows}),
+          [&](size_t row, size_t) GAUSSKL_INLINE { return out + (i + row) * G::kPairs; });
+    });
   }
 
   // out = a·bᵀ. Entries outside `wanted` are right or zero.
-  HWY_NOINLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
-    if constexpr (G::kUnrolled) {
-      multiply_block<G().dim(), G().dim()>(a.data, b.data, {0, dim()}, out);
-    } else {
-      multiply_in_blocks(a, b, out, wanted);
-    }
+  HWY_INLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
+    return multiply_columns(dim(), a, b, out, wanted);
+  }
+
+  // The same for the first `count` columns of both. Unrolled code takes them all.
+  HWY_NOINLINE Matrix multiply_columns(size_t count, Matrix a, Matrix b, double* out,
+                                       Part wanted) const {
+    const Matrices m = *this;
+    const auto block = [&](size_t i, auto chunks, size_t j, auto width,
+                           Range inner) GAUSSKL_INLINE {
+      const Matrix rows_of_b{m.at(b.data, j, 0)};
+      double* corner = m.at(out, i, j);
+      m.template multiply_block<chunks, width>(
+          m.at(a.data, i, 0),
+          [&](size_t r, size_t k) GAUSSKL_INLINE { return m.entry(rows_of_b, r, k); }, inner,
+          [&](size_t row, size_t r) GAUSSKL_INLINE { return m.at(corner, row, r); });
+    };
+    m.each_row_block([&](size_t i, auto chunks) GAUSSKL_INLINE {
+      if constexpr (G::kUnrolled) {
+        block(i, chunks, 0, chunks, {0, m.dim()});
+      } else {
+        const Range rows{i, i + chunks * kChunkRows};
+        const Range of_a = m.columns_of(a.part, rows);
+        const Range of_out = m.columns_of(wanted, rows);
+        each_piece<kWidth, !G::kAlongRows>(m.padded(), [&](size_t j, auto width) GAUSSKL_INLINE {
+          const Range of_b = m.columns_of(b.part, {j, j + width});
+          const bool is_wanted = j < of_out.end && j + width > of_out.begin;
+          block(i, chunks, j, width,
+                {std::max(of_a.begin, of_b.begin),
+                 is_wanted ? std::min({of_a.end, of_b.end, count}) : 0});
+        });
+      }
+    });
     return {out, wanted};
   }
 
@@ -194,43 +220,36 @@ class Matrices {
     }
   }
 
-  HWY_INLINE void multiply_in_blocks(Matrix a, Matrix b, double* out, Part wanted) const {
-    for (size_t i = 0; i < dim(); i += kHeight * kChunkRows) {
-      const size_t chunks = divide_up(dim() - i, kChunkRows);
-      if (chunks >= kHeight) {
-        multiply_rows<kHeight>(a, b, out, wanted, i);
-      } else {
-        chunks == 2 ? multiply_rows<2>(a, b, out, wanted, i)
-                    : multiply_rows<1>(a, b, out, wanted, i);
-      }
+  // Cuts [0, count) into pieces of kSize, and with kRagged a shorter last one. It calls
+  // body(first, size) on each, with the size as a compile-time constant.
+  template <size_t kSize, bool kRagged, class Body>
+  static HWY_INLINE void each_piece(size_t count, Body body) {
+    const size_t whole = count / kSize * kSize;
+    loop<false>(0, whole, kSize, [&](size_t first) GAUSSKL_INLINE {
+      body(first, std::integral_constant<size_t, kSize>());
+    });
+    [&]<size_t... kLess>(std::index_sequence<kLess...>) GAUSSKL_INLINE {
+      ((count - whole == kLess + 1 ? body(whole, std::integral_constant<size_t, kLess + 1>())
+                                   : void()),
+       ...);
+    }(std::make_index_sequence<kRagged ? kSize - 1 : 0>());
+  }
+
+  // Calls body(i, chunks) on the rows of each block.
+  template <class Body>
+  HWY_INLINE void each_row_block(Body body) const {
+    if constexpr (G::kUnrolled) {
+      body(0, std::integral_constant<size_t, G().dim()>());
+    } else {
+      each_piece<kHeight, true>(divide_up(dim(), kChunkRows),
+                                [&](size_t first, auto chunks)
+                                    GAUSSKL_INLINE { body(first * kChunkRows, chunks); });
     }
   }
 
-  template <size_t kChunks>
-  HWY_INLINE void multiply_rows(Matrix a, Matrix b, double* out, Part wanted, size_t i) const {
-    const Range rows{i, i + kChunks * kChunkRows};
-    const Range of_a = columns_of(a.part, rows);
-    const Range of_out = columns_of(wanted, rows);
-    const auto block = [&](size_t j, auto width) GAUSSKL_INLINE {
-      const Range of_b = columns_of(b.part, {j, j + width});
-      const bool is_wanted = j < of_out.end && j + width > of_out.begin;
-      const size_t end = is_wanted ? std::min(of_a.end, of_b.end) : 0;
-      multiply_block<kChunks, width>(at(a.data, i, 0), at(b.data, j, 0),
-                                     {std::max(of_a.begin, of_b.begin), end}, at(out, i, j));
-    };
-    size_t j = 0;
-    for (; j + kWidth <= padded(); j += kWidth) block(j, std::integral_constant<size_t, kWidth>());
-    if constexpr (!G::kAlongRows) {
-      if (dim() - j == 1) block(j, std::integral_constant<size_t, 1>());
-      if (dim() - j == 2) block(j, std::integral_constant<size_t, 2>());
-      if constexpr (kWidth > 3) {
-        if (dim() - j == 3) block(j, std::integral_constant<size_t, 3>());
-      }
-    }
-  }
-
-  template <size_t kChunks, size_t kColumns>
-  HWY_INLINE void multiply_block(double* a, double* b, Range inner, double* out) const {
+  // Stores Σk a(row, k)·b(r, k) at place(row, r).
+  template <size_t kChunks, size_t kColumns, class Entry, class Place>
+  HWY_INLINE void multiply_block(double* a, Entry b, Range inner, Place place) const {
     const Matrices m = *this;
     const auto each_sum = [](auto body) GAUSSKL_INLINE {
       repeat<kColumns>([&](size_t r) GAUSSKL_INLINE {
@@ -241,11 +260,11 @@ class Matrices {
     each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
     loop<G::kUnrolled>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
       each_sum([&](size_t c, size_t r) GAUSSKL_INLINE {
-        sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), m.entry({b}, r, k), sums[c][r]);
+        sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), b(r, k), sums[c][r]);
       });
     });
     each_sum([&](size_t c, size_t r)
-                 GAUSSKL_INLINE { keep(m.at(out, c * kChunkRows, r), sums[c][r]); });
+                 GAUSSKL_INLINE { keep(place(c * kChunkRows, r), sums[c][r]); });
   }
 
   G g_;
