@@ -1,6 +1,8 @@
 // The operands and the output of a call that scores every query against every item.
 #pragma once
 
+#include <ranges>
+
 #include "core/batch.h"
 
 namespace gausskl::impl {
@@ -56,14 +58,19 @@ class ScoreMatrix {
   }
 
   void store(size_t query, Range items, const T* values) const {
+    store_some(query, items.begin, std::views::iota(size_t{0}, items.size()), values);
+  }
+
+  // Stores values[offset] for the item first + offset.
+  template <class Offsets>
+  void store_some(size_t query, size_t first, const Offsets& offsets, const T* values) const {
     if (transposed_ && !sink_.is_evenly_spaced()) {
-      for (size_t i = 0; i < items.size(); ++i) write(values[i], at(query, items.begin + i));
+      for (const size_t i : offsets) write(values[i], at(query, first + i));
       return;
     }
-    auto* first = reinterpret_cast<std::byte*>(at(query, items.begin));
+    auto* start = reinterpret_cast<std::byte*>(at(query, first));
     const ptrdiff_t step = transposed_ ? sink_.stride : sink_.step();
-    for (size_t i = 0; i < items.size(); ++i)
-      write(values[i], first + static_cast<ptrdiff_t>(i) * step);
+    for (const size_t i : offsets) write(values[i], start + static_cast<ptrdiff_t>(i) * step);
   }
 
  private:

@@ -54,16 +54,15 @@ ErrorBound description_error(const AllPairs& pairs, double epsilon) {
 
 }  // namespace
 
-ScoreFloor::ScoreFloor(const AllPairs& pairs, size_t features) {
-  const double epsilon = epsilon_of(pairs);
+ScoreFloor::ScoreFloor(const AllPairs& pairs, size_t features, double epsilon) {
   const bool full = pairs.is_full();
   const double allowed =
-      full && !pairs.items.in_double ? kFullFloatRelative : kAllPairsError * epsilon;
+      full && !pairs.items.in_double ? kFullFloatRelative : kAllPairsError * epsilon_of(pairs);
   // The bound for full Gaussians in double grows with κ, and so allows for their factoring.
   const ErrorBound described =
       full && pairs.items.in_double ? ErrorBound{} : description_error(pairs, epsilon);
-  // One ε covers the floor's own rounding.
-  const double left = allowed - described.relative - epsilon;
+  // One ε covers the rounding of the floor, and of a score to float.
+  const double left = allowed - described.relative - epsilon_of(pairs);
   weight_per_norm = std::sqrt(product_error(features) * epsilon / left);
   slack_per_error = 1 / left;
   root = described.root / left + std::sqrt(described.absolute / left);

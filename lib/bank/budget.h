@@ -70,9 +70,11 @@ struct ErrorBound {
 //
 //     x = f + root·√x,      f = weight·weight + slack + slack.
 //
-// That is at most f + root·√f + root². Each Gaussian's share of √f is at most √slack + weight/√2.
+// That is f + root² + root·h(f), with h(f) = √(f + root²/4) − root/2. Since h is concave, each
+// Gaussian can answer for its own share of f, which is at most slack + weight²/2.
 struct ScoreFloor {
-  ScoreFloor(const AllPairs& pairs, size_t features);
+  // `epsilon` is that of the features.
+  ScoreFloor(const AllPairs& pairs, size_t features, double epsilon);
 
   double weight_per_norm;
   double slack_per_error;

@@ -64,7 +64,8 @@ HWY_NOINLINE void describe_with(const Request& request, bool wide, Out* block) {
     };
     const Features features(
         frame, Lanes<T>(request.batch, {request.rows.begin + lane, request.rows.end}, wide),
-        {!kFloats, request.features}, reinterpret_cast<T*>(request.workspace.get()));
+        {!kFloats, !kFloats && request.batch.in_double, request.features},
+        reinterpret_cast<T*>(request.workspace.get()));
     Summary<V> total;
     V shrinkage = splat<V>(0);
     V unit = frame_unit;

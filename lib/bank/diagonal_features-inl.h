@@ -25,6 +25,7 @@ struct Summary {
 // The block that features are computed for.
 struct BlockKind {
   bool of_doubles;
+  bool for_doubles;  // whether the scores are too
   size_t features;
 
   [[nodiscard]] double epsilon() const { return of_doubles ? kEpsilon<double> : kEpsilon<float>; }

@@ -53,12 +53,12 @@ class Filter {
   // For tiles of up to `most_items`. Returns false if memory runs out.
   [[nodiscard]] bool load_queries(const Batch& batch, Range queries, size_t most_items) {
     const size_t blocks = divide_up(queries.size(), N);
-    const size_t tile = streams_ ? 0 : round_up(most_items, kPanel);
+    const size_t tile = round_up(most_items, N);
     if (!described_.allocate(describer_.block_rows() * N) ||
         !query_words_.allocate(blocks * block_words_) ||
         !query_rows_.allocate(blocks * kQueryRows * N) ||
-        !item_words_.allocate(tile / N * block_words_) ||
-        !item_rows_.allocate(tile * Codes::kBoundsPerItem)) {
+        (!streams_ && !(item_words_.allocate(tile / N * block_words_) &&
+                        item_rows_.allocate(tile * Codes::kBoundsPerItem)))) {
       return false;
     }
     for (size_t block = 0; block < blocks; ++block) {
@@ -80,10 +80,9 @@ class Filter {
     tile_rows_ = streams_ ? codes_.bounds + tile.begin * Codes::kBoundsPerItem : item_rows_.get();
     if (streams_) return true;
     auto supports = splat<Supports>(0);
-    for (size_t i = 0; i < round_up(tile.size(), kPanel) / N; ++i) {
-      const size_t block = std::min(i, blocks_ - 1);
-      int32_t* words = &item_words_[i * block_words_];
-      float* item_rows = &item_rows_[i * N * Codes::kBoundsPerItem];
+    for (size_t block = 0; block < blocks_; ++block) {
+      int32_t* words = &item_words_[block * block_words_];
+      float* item_rows = &item_rows_[block * N * Codes::kBoundsPerItem];
       if (codes_.high != nullptr) {
         load_stored(first_block_ + block, words, item_rows);
       } else {
@@ -93,7 +92,7 @@ class Filter {
           return false;
         encode_item_block(described_.get(), features_, words, item_rows);
       }
-      supports = hn::Or(supports, supports_of(i));
+      supports = hn::Or(supports, supports_of(block));
     }
     has_supports_ = marks_of(supports != splat<Supports>(0)) != 0;
     return true;
@@ -164,8 +163,8 @@ class Filter {
     }
   }
 
-  // Gives the bounds of kQueries queries to done(query − first_query, block, vector), up to a whole
-  // panel. They hold where the supports are shared.
+  // Gives the bounds of kQueries queries to done(query − first_query, block, vector).
+  // They hold where the supports are shared.
   template <class Done>
   HWY_NOINLINE void scan(size_t first_query, Done done) const {
     float scales[kQueries];
@@ -176,15 +175,19 @@ class Filter {
     }
     const int32_t* words = words_of(first_query);
     const size_t blocks = blocks_;
-    for (size_t block = 0; block < blocks; block += CodeProduct::kVectors) {
+    const auto scan_blocks = [&](size_t block, auto width) GAUSSKL_INLINE {
       const float* item_rows = rows_of(block);
-      multiply<CodeProduct>(
+      multiply<CodeProduct, width>(
           words, &item_words_[block * block_words_], block_words_, features_ / 2,
           [&](size_t r, size_t c, Words sum) GAUSSKL_INLINE {
             done(r, block + c,
                  bound(sum, scales[r], errors[r], item_rows + c * N * Codes::kBoundsPerItem));
           });
-    }
+    };
+    size_t block = 0;
+    for (; block + CodeProduct::kVectors <= blocks; block += CodeProduct::kVectors)
+      scan_blocks(block, std::integral_constant<size_t, CodeProduct::kVectors>());
+    for (; block < blocks; ++block) scan_blocks(block, std::integral_constant<size_t, 1>());
   }
 
  private:

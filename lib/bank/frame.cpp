@@ -21,8 +21,8 @@ class FrameFitter {
       : frame_(frame),
         arrays_(frame.arrays<double>()),
         dim_(items.dim),
-        count_(std::min(kSamples, items.count)),
-        sample_(picks_.of(items, count_, [&](size_t i) { return sampled_row(i, items.count); })) {}
+        sample_(picks_.sample(items, samples_for(items))),
+        count_(sample_.count) {}
 
   // These return false if memory runs out.
   [[nodiscard]] bool choose_reference() {
@@ -132,10 +132,9 @@ class FrameFitter {
   // A median of this many adds about 2% to the items' squared distances from it.
   static constexpr size_t kSamples = FewNumbers<double>::kMost;
 
-  // One row from each equal stretch, at a place that no period in the data falls in step with.
-  [[nodiscard]] size_t sampled_row(size_t i, size_t items) const {
-    const size_t stretch = items / count_;
-    return i * items / count_ + (i * i * 0x9E3779B97F4A7C15U >> 16) % stretch;
+  // Describing a matrix is costly, so the sample of a few is a small share of them.
+  static size_t samples_for(const Batch& items) {
+    return items.is_full() ? std::clamp(items.count / 64 * 16, kSamples / 4, kSamples) : kSamples;
   }
 
   // A matrix's diagonal gives the rough size of each variance, which is all that is needed.
@@ -218,9 +217,9 @@ class FrameFitter {
   Frame& frame_;
   FrameArrays<double> arrays_;
   size_t dim_;
-  size_t count_;
   Picks picks_;
   Batch sample_;
+  size_t count_;
   Buffer<double> blocks_;  // the sample's features before centring and scaling
   size_t block_size_ = 0;
 };

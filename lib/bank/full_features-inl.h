@@ -48,11 +48,11 @@ class FullFeatures {
       put(g_.at(side_, kMean, i),
           (mu(i) - splat<V>(arrays_.mean[i])) * splat<V>(arrays_.inverse_stddev[i]));
       const V pivot = get<G>(g_.at(side_, kPivot, i));
-      RootScales<V>::check(pivot, doubt);
+      check_scale(pivot, doubt);
       determinant = determinant * widened(pivot);
     }
-    const auto usable = hn::And(trusted<V>(doubt, RootScales<V>::kLimit),
-                                conditioning_ < splat<V>(kWorstConditioning));
+    const auto usable =
+        hn::And(trusted<V>(doubt, kScaleDoubt<V>), conditioning_ < splat<V>(kWorstConditioning));
     half_log_determinant_ =
         hn::IfThenElse(usable, wide_log(determinant) * splat<V>(0.5), hn::NaN(Tag<double>()));
   }
@@ -67,11 +67,16 @@ class FullFeatures {
     V offset = splat<V>(0);
     V squares = splat<V>(0);
     size_t index = 0;
-    // The squares of the features before centring, and of the centres that they meet.
+    // The squares of the features before centring, and of the centres that they meet. The weight
+    // makes matrices and vectors alike in size where μ is large, and cancels in their products.
     struct Sizes {
+      double weight;
+      double other_weight = 1 / weight;
       V own = splat<V>(0);
       double other = 0;
-    } of_matrix, of_vector;
+    };
+    Sizes of_matrix{kOwn == kMoments ? 1 / mean_scatter_ : mean_scatter_};
+    Sizes of_vector{1};
     const auto add = [&](V raw, Sizes& sizes) GAUSSKL_INLINE {
       const double other = c.centre[dual_of(kOwn)][index];
       const V centred = raw - splat<V>(c.centre[kOwn][index]);
@@ -79,8 +84,9 @@ class FullFeatures {
       // Only one of the two offsets may count the product of the centres.
       offset = hn::MulAdd(kOwn == kMoments ? centred : raw, splat<V>(other), offset);
       squares = hn::MulAdd(feature, feature, squares);
-      sizes.own = hn::MulAdd(raw, raw, sizes.own);
-      sizes.other += other * other;
+      const V size = raw * splat<V>(sizes.weight);
+      sizes.own = hn::MulAdd(size, size, sizes.own);
+      sizes.other += (other * sizes.other_weight) * (other * sizes.other_weight);
       emit(index++, feature);
     };
 
@@ -115,11 +121,8 @@ class FullFeatures {
     }
     offset += rest;
 
-    // The work before centring errs by kInverseError·ε·κ times the sum of products of the sizes,
-    // for matrices and for vectors. Weighting the matrices makes both products alike where μ is
-    // large.
-    const V weight = splat<V>(kOwn == kMoments ? 1 / mean_scatter_ : mean_scatter_);
-    const V raw_squares = hn::MulAdd(of_matrix.own * weight, weight, of_vector.own);
+    // The work before centring errs by a share of the sum of products of the sizes.
+    const V raw_squares = of_matrix.own + of_vector.own;
     const V raw_products = hn::MulAdd(
         hn::Sqrt(of_matrix.own), splat<V>(std::sqrt(of_matrix.other)),
         hn::MulAdd(hn::Sqrt(of_vector.own), splat<V>(std::sqrt(of_vector.other)), rest_size));
@@ -157,21 +160,22 @@ class FullFeatures {
     V in_norm;  // the factor on this half's size that makes norm·norm cover that
   };
 
+  // The share is kInverseError·ε, times κ for the inverse. A double score may itself err by
+  // kFullDoubleError·ε·κ·dim, so there κ need only count until that exceeds kAllPairsError.
   [[nodiscard]] HWY_INLINE RawError raw_error(Coordinates own) const {
+    const auto dim = static_cast<double>(g_.dim());
+    const double most =
+        kind_.for_doubles ? kAllPairsError / (kFullDoubleError * dim) : kInfinity<double>;
+    const double of_moments = kInverseError * kEpsilon<double> * std::min(1.0, most);
     const double of_norms = product_error(kind_.features) * kind_.epsilon();
-    constexpr double kShare = kInverseError * kEpsilon<double>;
-    if (kind_.of_doubles) {
-      // A double score may err by kFullDoubleError·ε·κ·dim, so κ cancels. The error is stated as
-      // the one that would take up as much of kAllPairsError.
-      const double share =
-          kShare * kAllPairsError / (kFullDoubleError * static_cast<double>(g_.dim()));
-      return {splat<V>(share), splat<V>(std::sqrt(share / of_norms))};
-    }
-    // Only an inverse has κ in its error. It also gets most of the share, which in_norm splits.
-    constexpr double kOfMoments = 0x1p-12;
-    if (own == kMoments) return {splat<V>(kShare), splat<V>(kOfMoments)};
-    return {conditioning_ * splat<V>(kShare),
-            conditioning_ * splat<V>(kShare / kOfMoments / of_norms)};
+    // In float, the moments take more of the norm than they need, to leave room for κ.
+    const double in_moments = std::max(std::sqrt(of_moments / of_norms), 0x1p-12);
+    if (own == kMoments) return {splat<V>(of_moments), splat<V>(in_moments)};
+    // Σ Sii·(S⁻¹)ii adds up the reciprocal eigenvalues of the correlation matrix. This is about the
+    // largest of them, and 1 for a diagonal matrix.
+    const V condition = hn::Max(conditioning_ - splat<V>(dim - 1), splat<V>(1));
+    const V share = hn::Min(condition, splat<V>(most)) * splat<V>(kInverseError * kEpsilon<double>);
+    return {share, share * splat<V>(1 / (in_moments * of_norms))};
   }
 
   LaneSupports<V> supports_;

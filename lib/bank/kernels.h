@@ -23,11 +23,20 @@ struct Codes {
   static constexpr size_t kBoundsPerItem = 2;
 };
 
+struct ScoreMethod {
+  const Frame* frame = nullptr;  // null to score every pair exactly
+  bool in_double = false;        // whether the product is, even for scores in float
+};
+
+// Tries a product in float on a sample, and chooses double if too many scores would be computed
+// again, as in clustered or heavy-tailed data. Returns false if memory runs out.
+[[nodiscard]] bool choose_product_type(const AllPairs& pairs, ScoreMethod& method);
+
 // Failures go to `report`, as does a sign that some Gaussian was invalid.
 template <class T>
 struct BankKernels {
-  // Writes the scores into the same rows and columns of `out`. Without a frame, all are exact.
-  static void scores(const AllPairs& pairs, const Frame* frame, Range queries, Range items,
+  // Writes the scores into the same rows and columns of `out`.
+  static void scores(const AllPairs& pairs, ScoreMethod method, Range queries, Range items,
                      const ScoreMatrix<T>& out, Report& report);
 
   // Offers each query's best items to best[query − queries.begin], which must be empty.

@@ -5,5 +5,6 @@ sources += files(
   'frame.cpp',
   'scores.cpp',
   'search.cpp',
+  'top_k.cpp',
   'views.cpp',
 )

@@ -6,7 +6,7 @@
 #define GAUSSKL_BANK_PRODUCT_INL_H
 #endif
 
-#include "full/geometry-inl.h"
+#include "math/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -48,15 +48,15 @@ struct CodeProduct {
 
 // Both operands are rows of one vector: the queries in neighbouring lanes, and the items in blocks
 // `block_size` apart. Gives the sums over `rows` rows to done(query, block, vector).
-template <class Product, class Lane, class Done>
+template <class Product, size_t kVectors, class Lane, class Done>
 HWY_INLINE void multiply(const Lane* queries, const Lane* items, size_t block_size, size_t rows,
                          Done done) {
   const Tag<Lane> d;
   constexpr size_t N = kLanes<Lane>;
-  typename Product::Sum sums[Product::kQueries][Product::kVectors];
+  typename Product::Sum sums[Product::kQueries][kVectors];
   const auto each_sum = [&](auto body) GAUSSKL_INLINE {
     repeat<Product::kQueries>([&](size_t r) GAUSSKL_INLINE {
-      repeat<Product::kVectors>([&](size_t c) GAUSSKL_INLINE { body(r, c); });
+      repeat<kVectors>([&](size_t c) GAUSSKL_INLINE { body(r, c); });
     });
   };
   each_sum([&](size_t r, size_t c) GAUSSKL_INLINE { sums[r][c] = Product::zero(); });

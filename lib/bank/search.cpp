@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-// Each heap meets the items in rising order, tile by tile. So a later tile can only offer what is
-// strictly better than a full heap's worst.
+// Each query meets the items in rising order, tile by tile. So a later tile can only offer what is
+// strictly better than the query's bar.
 template <class T>
 class Search {
  public:
@@ -42,14 +42,14 @@ class Search {
   [[nodiscard]] bool filter_items(const Codes& codes, Range items) {
     Filter filter(codes, pairs_.score, queries_.size());
     const size_t most = std::min(filter.tile_items(), round_up(items.size(), Filter::kPanel));
-    const size_t k = best_[0].capacity();
+    const size_t k = best_[0].k();
     const size_t first_tile =
         std::min(most, round_up(std::max(kLeastGuessingTile, 8 * k), Filter::kPanel));
     const bool guesses = !filter.streams() && !is_dense(k, std::min(first_tile, items.size()));
     if (!allocate(most, true) || !filter.load_queries(pairs_.queries, queries_, most) ||
         !marks_.allocate(Filter::kQueries * kMarksApart) || !chosen_.allocate(most) ||
         !exact_.allocate_lists() ||
-        !bounds_.allocate(guesses ? (kGuessesAtOnce + 1) * first_tile : 0)) {
+        (guesses && !bounds_.allocate((kGuessesAtOnce + 1) * first_tile))) {
       return false;
     }
     for (size_t first = items.begin; first < items.end; first = tile_.end) {
@@ -107,7 +107,8 @@ class Search {
   }
 
   [[nodiscard]] float room_of(const Filter& filter, size_t query) const {
-    return filter.room_under(query, limits_.to_beat(best_[query].worst().value));
+    best_[query].tighten();
+    return filter.room_under(query, limits_.to_beat(best_[query].bar().value));
   }
 
   // Offers what the supports alone decide, and returns whether the tile may hold more for the
@@ -119,13 +120,13 @@ class Search {
         for (unsigned bits = marks_of_block(block); bits != 0; bits &= bits - 1) {
           const Neighbour<T> next{
               score, tile_.begin + block * N + static_cast<size_t>(std::countr_zero(bits))};
-          if (next.index >= tile_.end || best.worst() < next) return;
+          if (next.index >= tile_.end || best.bar() < next) return;
           best.offer(next);
         }
       }
     };
-    // No score is below zero, so a heap of zeros is final.
-    if (!filter.is_valid(query) || best.worst().value == 0) return false;
+    // No score is below zero, so a bar of zero is final.
+    if (!filter.is_valid(query) || best.bar().value == 0) return false;
     if (!best.is_full() && filter.supports_matter(query))
       offer_first(kInfinity<T>,
                   [&](size_t block) GAUSSKL_INLINE { return filter.infinitely_far(query, block); });
@@ -172,10 +173,10 @@ class Search {
     }
   }
 
-  // An empty heap rules nothing out. So the items with the k lowest bounds are scored first, and
+  // Nothing is ruled out at first. So the items with the k lowest bounds are scored first, and
   // their scores then rule out nearly all the rest.
   void guess_in_tile(const Filter& filter) {
-    const size_t apart = round_up(tile_.size(), Filter::kPanel);
+    const size_t apart = blocks() * N;
     const auto mark = [&](size_t query, const float* bounds, auto is_wanted) GAUSSKL_INLINE {
       Marks* marks = marks_.get();
       for (size_t block = 0, end = blocks(); block < end; ++block)
@@ -195,7 +196,7 @@ class Search {
         guessed[query - first] = kNaN<float>;
         if (!offer_by_support(filter, query)) continue;
         strike_out(filter, query, bounds);
-        const float bar = guessed[query - first] = bar_for(bounds, best_[query].capacity());
+        const float bar = guessed[query - first] = bar_for(bounds, best_[query].k());
         mark(query, bounds,
              [&](Floats bound) GAUSSKL_INLINE { return bound <= splat<Floats>(bar); });
       }
@@ -278,7 +279,7 @@ class Search {
     // Backwards, so that items sorted from worst to best do not each get in.
     for (size_t i = round_up(tile.size(), kStep); i > 0;) {
       i -= kStep;
-      const Neighbour<T> worst = best.worst();
+      const Neighbour<T> worst = best.bar();
       const auto values = hn::Load(d, &scores_[i]);
       const auto bar = hn::Set(d, worst.value);
       uint64_t bits = hn::BitsFromMask(d, worst.index < tile.begin ? values < bar : values <= bar);

@@ -12,7 +12,7 @@
 namespace gausskl::impl {
 namespace {
 
-constexpr size_t kMostCopiedBytes = size_t{2} << 20;
+constexpr size_t kMostCopiedBytes = size_t{4} << 20;
 
 // Each array starts at a cache line, and has the vector of slack that staging needs.
 template <class T>
@@ -24,7 +24,7 @@ size_t room_for(size_t elements) {
 
 template <class T>
 bool PackedRun<T>::allocate(size_t most) {
-  if (!source_.mean.scattered && !source_.spread.scattered) return true;
+  if (!is_scattered(source_)) return true;
   const size_t size = room_for<T>(most * source_.dim) + room_for<T>(most * source_.spread_length());
   return size > kMostCopiedBytes / sizeof(T) || copy_.allocate(size);
 }

@@ -32,10 +32,23 @@ class Picks {
     return batch;
   }
 
+  // Up to `most` Gaussians: one from each equal stretch, at a place that no period in the data
+  // falls in step with.
+  Batch sample(const Batch& batch, size_t most) {
+    const size_t count = std::min(most, batch.count);
+    return of(batch, count, [&](size_t i) {
+      return i * batch.count / count + (i * i * 0x9E3779B97F4A7C15U >> 16) % (batch.count / count);
+    });
+  }
+
  private:
   std::array<uint64_t, kMost> mean_;
   std::array<uint64_t, kMost> spread_;
 };
+
+inline bool is_scattered(const Batch& batch) {
+  return batch.mean.scattered || batch.spread.scattered;
+}
 
 // A run of Gaussians that will be read many times. It is copied if its elements are scattered,
 // since each would then cost a cache line, unless the matrices are large enough to hide that.
@@ -48,6 +61,11 @@ class PackedRun {
   [[nodiscard]] bool allocate(size_t most);
 
   void load(Range rows);
+  // Views the source itself again.
+  void unload() {
+    view_ = source_;
+    first_ = 0;
+  }
 
   [[nodiscard]] const Batch& view() const { return view_; }
   // The source's row that is row 0 of the view.

@@ -1,7 +1,5 @@
 #include "parallel/scoring.h"
 
-#include <memory>
-
 #include "diagonal/validity.h"
 #include "full/validity.h"
 #include "parallel/paired.h"
@@ -12,6 +10,7 @@ namespace {
 // Fewer queries or pairs than these do not repay describing the items.
 constexpr size_t kLeastQueries = 8;
 constexpr size_t kLeastPairs = 8192;
+constexpr size_t kLeastFullPairs = 1024;
 // A product or scan costs about this share of scoring the pair exactly.
 constexpr double kProductShare = 1.0 / 8;
 constexpr size_t kQueryGrain = 16;
@@ -24,9 +23,12 @@ Team team_for(const AllPairs& pairs, const Frame* frame, const gausskl_options& 
 
 bool worth_describing(const AllPairs& pairs) {
   const size_t queries = pairs.queries.count;
+  // A pair of large matrices costs about as much as describing one.
+  const size_t least_pairs =
+      pairs.is_full() ? std::max(kLeastPairs / pairs.dim() * 2, kLeastFullPairs) : kLeastPairs;
   return features_pay(pairs.dim(), pairs.is_full()) &&
          std::min(queries, pairs.items.count) >= kLeastQueries &&
-         pairs.items.count >= divide_up(kLeastPairs, queries);
+         pairs.items.count >= divide_up(least_pairs, queries);
 }
 
 // A diagonal bank has no features to match those of a full query.
@@ -66,22 +68,29 @@ Report explained(const Report& noticed, const AllPairs& pairs, const Bank* bank,
                  const gausskl_options& options) {
   if (noticed.code == GAUSSKL_OK || noticed.failed()) return noticed;
   Report queries = find_invalid(pairs.queries, GAUSSKL_P, options);
-  const Report items = bank != nullptr ? Report() : find_invalid(pairs.items, GAUSSKL_Q, options);
+  if (bank != nullptr) return queries;
+  if (pairs.queries.count == 1 && queries.code == GAUSSKL_OK) {
+    // The paired kernels met each item once, so a second pass would find nothing new.
+    Report items = noticed;
+    items.operand = GAUSSKL_Q;
+    return items;
+  }
+  const Report items = find_invalid(pairs.items, GAUSSKL_Q, options);
   if (queries.code == GAUSSKL_OK || items.failed()) return items;
   if (!queries.failed()) queries.invalid_count += items.invalid_count;
   return queries;
 }
 
 template <class T>
-Report fill_matrix(const AllPairs& pairs, const Frame* frame, const ScoreMatrix<T>& out,
+Report fill_matrix(const AllPairs& pairs, ScoreMethod method, const ScoreMatrix<T>& out,
                    const gausskl_options& options) {
   const Range queries{0, pairs.queries.count};
   const Range items{0, pairs.items.count};
   const bool by_query = queries.size() >= items.size();
-  return team_for(pairs, frame, options)
-      .split(std::max(queries.size(), items.size()), frame != nullptr ? kQueryGrain : 1,
+  return team_for(pairs, method.frame, options)
+      .split(std::max(queries.size(), items.size()), method.frame != nullptr ? kQueryGrain : 1,
              [&](Range share, Report& report) {
-               BankKernels<T>::scores(pairs, frame, by_query ? share : queries,
+               BankKernels<T>::scores(pairs, method, by_query ? share : queries,
                                       by_query ? items : share, out, report);
              });
 }
@@ -89,7 +98,7 @@ Report fill_matrix(const AllPairs& pairs, const Frame* frame, const ScoreMatrix<
 // The kernels run along rows. Their results have the same bits when they run along columns instead,
 // which suits a few items or a column-major output.
 template <class T>
-Report fill_either_way(const AllPairs& pairs, const Frame* frame, const Sink& sink,
+Report fill_either_way(const AllPairs& pairs, ScoreMethod method, const Sink& sink,
                        const gausskl_options& options) {
   const ScoreMatrix<T> out(sink);
   const auto is_short = [](const Batch& along, const Batch& across) {
@@ -98,25 +107,9 @@ Report fill_either_way(const AllPairs& pairs, const Frame* frame, const Sink& si
   const bool by_columns = is_short(pairs.items, pairs.queries) ||
                           (!out.has_packed_rows() && out.transposed().has_packed_rows() &&
                            !is_short(pairs.queries, pairs.items));
-  return by_columns ? fill_matrix(pairs.transposed(), frame, out.transposed(), options)
-                    : fill_matrix(pairs, frame, out, options);
+  return by_columns ? fill_matrix(pairs.transposed(), method, out.transposed(), options)
+                    : fill_matrix(pairs, method, out, options);
 }
-
-// The heaps of some queries.
-template <class T>
-class Heaps {
- public:
-  [[nodiscard]] bool allocate(size_t queries, size_t k) {
-    if (!entries_.allocate(queries * k) || !heaps_.allocate(queries)) return false;
-    for (size_t i = 0; i < queries; ++i) std::construct_at(&heaps_[i], &entries_[i * k], k);
-    return true;
-  }
-  [[nodiscard]] TopK<T>* get() const { return heaps_.get(); }
-
- private:
-  Buffer<Neighbour<T>> entries_;
-  Buffer<TopK<T>> heaps_;
-};
 
 template <class T>
 struct NearestJob {
@@ -137,20 +130,21 @@ struct NearestJob {
     return report;
   }
 
-  // Takes as many queries at a time as keep their heaps and codes within about 1 MB.
+  // Takes as many queries at a time as keep their neighbours and codes within about 1 MB.
   void run_share(Range queries, const Team& over_items, Report& report) const {
     const size_t kept = std::min(k, pairs.items.count);
     const size_t features =
         codes.frame != nullptr ? feature_count(*codes.frame, pairs.score.divergence) : 0;
-    const size_t bytes_each = kept * sizeof(Neighbour<T>) + features * sizeof(int16_t) + 64;
+    const size_t bytes_each =
+        TopKs<T>::entries_each(kept) * sizeof(Neighbour<T>) + features * sizeof(int16_t) + 64;
     const size_t at_once = std::clamp<size_t>((size_t{1} << 20) / bytes_each, 1, 1024);
     for (size_t first = queries.begin; first < queries.end && !report.failed(); first += at_once) {
       const Range group{first, std::min(queries.end, first + at_once)};
-      Heaps<T> best;
+      TopKs<T> best;
       if (!best.allocate(group.size(), kept)) return report.merge(Report::out_of_memory());
       if (kept > 0) report.merge(search(group, over_items, kept, best.get()));
       for (size_t i = 0; i < group.size() && !report.failed(); ++i)
-        write_row(first + i, best.get()[i].found());
+        write_row(first + i, best.get()[i].finish());
     }
   }
 
@@ -159,19 +153,18 @@ struct NearestJob {
     return team.split(pairs.items.count, kItemGrain, [&](Range items, Report& report) {
       if (items.size() == pairs.items.count)
         return BankKernels<T>::search(pairs, codes, queries, items, best, report);
-      Heaps<T> own;
+      TopKs<T> own;
       if (!own.allocate(queries.size(), std::min(kept, items.size())))
         return report.merge(Report::out_of_memory());
       BankKernels<T>::search(pairs, codes, queries, items, own.get(), report);
       const std::scoped_lock lock(merging);
       for (size_t i = 0; i < queries.size(); ++i) {
-        for (const Neighbour<T>& neighbour : own.get()[i].found()) best[i].offer(neighbour);
+        for (const Neighbour<T>& neighbour : own.get()[i].finish()) best[i].offer(neighbour);
       }
     });
   }
 
-  void write_row(size_t query, std::span<Neighbour<T>> found) const {
-    std::sort(found.begin(), found.end());
+  void write_row(size_t query, std::span<const Neighbour<T>> found) const {
     for (size_t i = 0; i < k; ++i) {
       write(i < found.size() ? found[i].value : kInfinity<T>, values.address(query, i));
       write(i < found.size() ? static_cast<int64_t>(found[i].index) : -1,
@@ -194,18 +187,19 @@ Report score_all_pairs(const AllPairs& pairs, const Bank* bank, const Sink& out,
                        const gausskl_options& options) {
   if (pairs.queries.count == 0 || pairs.items.count == 0) return {};
   Frame fitted;
-  const Frame* frame = nullptr;
+  ScoreMethod method;
   if (worth_describing(pairs)) {
     // A frame that was fitted for the other type would change the last bits.
-    frame = bank != nullptr && bank->items().in_double == pairs.items.in_double
-                ? frame_of(bank, pairs)
-                : nullptr;
-    if (frame == nullptr && !fitted.fit(pairs.items, pairs.is_full()))
+    const Frame* stored = bank != nullptr && bank->items().in_double == pairs.items.in_double
+                              ? frame_of(bank, pairs)
+                              : nullptr;
+    method.frame = stored != nullptr ? stored : &fitted;
+    if ((stored == nullptr && !fitted.fit(pairs.items, pairs.is_full())) ||
+        !choose_product_type(pairs, method))
       return Report::out_of_memory();
-    if (frame == nullptr) frame = &fitted;
   }
   const auto fill = pairs.items.in_double ? fill_either_way<double> : fill_either_way<float>;
-  return explained(fill(pairs, frame, out, options), pairs, bank, options);
+  return explained(fill(pairs, method, out, options), pairs, bank, options);
 }
 
 Report find_nearest(const AllPairs& pairs, const Bank* bank, size_t k, const Sink& values,

@@ -94,6 +94,20 @@ TEST_CASE_TEMPLATE("scores near their floors meet the bound", T, float, double) 
   CHECK(worst <= 0.5);
 }
 
+// Calls this large try a product in float on a sample, and these scenes make them choose double.
+TEST_CASE("large clustered and heavy-tailed batches meet the bound, symmetrically") {
+  Random random(7);
+  for (const Scene scene : {Scene::kFarClusters, Scene::kTightCluster, Scene::kHeavyTails}) {
+    for (const Gaussians<float>& g :
+         {draw_scene<Moments>(random, scene, 9, 371).as<float>(GAUSSKL_LOG_VARIANCE),
+          draw_scene<Factors>(random, scene, 3, 371).as<float>(GAUSSKL_CHOLESKY)}) {
+      CHECK(worst_score_excess(g, g, Score::query_to_item,
+                               all_pairs(g.view(), g.view(), Score::query_to_item)) <= 1);
+      check_symmetry(g);
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("long rows of equal terms do not drift", T, float, double) {
   Random random(2);
   for (const size_t dim : {100, 512, 2000}) {

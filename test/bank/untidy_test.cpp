@@ -51,11 +51,25 @@ void check_against_paired(const Gaussians<T>& queries, const Gaussians<T>& items
     CHECK(wrong == 0);
   }
 
-  constexpr size_t k = 7;
+  // Either way of keeping the best.
+  const size_t k = score == Score::symmetric ? 30 : 7;
   Found<T> found(queries.count() * k);
   check_status(
       nearest(queries.view(), items.view(), score, k, found.values, found.indices, {.threads = 3}));
   CHECK(found == brute_force(queries.view(), items.view(), score, k));
+  // A lone query's report comes straight from the paired kernels.
+  const auto lone = queries.view().slice(0, 1);
+  Found<T> of_lone(k);
+  const Status status =
+      nearest(lone, items.view(), score, k, of_lone.values, of_lone.indices, {.threads = 3});
+  CHECK(of_lone == brute_force(lone, items.view(), score, k));
+  if (of_queries.ok() || of_queries.first_invalid > 0) {
+    CHECK(status.code == of_items.code);
+    CHECK(status.operand == (of_items.ok() ? 0 : GAUSSKL_Q));
+    CHECK(status.first_invalid == of_items.first_invalid);
+    CHECK(status.invalid_count == of_items.invalid_count);
+  }
+
   const Gaussians<T> stored = items.take(valid);
   const Result<Bank> bank = make_bank(stored.view(), score);
   for (const size_t count : {size_t{2}, size_t{13}}) {
