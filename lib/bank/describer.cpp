@@ -131,9 +131,11 @@ HWY_NOINLINE bool mark_invalid_matrices(const Request& request, Out* block) {
        bits &= bits - 1)
     lanes[count++] = static_cast<size_t>(std::countr_zero(bits));
   Picks picks;
-  const Batch doubted = picks.of(request.batch, count, [&](size_t i) {
+  Batch doubted;
+  const auto row_of = [&](size_t i) {
     return std::min(request.rows.begin + lanes[i], request.rows.end - 1);
-  });
+  };
+  picks.view(request.batch, count, row_of, doubted);
   std::array<int32_t, kLanes<Out>> causes;
   if (!find_full_causes(doubted, {0, count}, causes.data())) return false;
   for (size_t i = 0; i < count; ++i) {

@@ -23,30 +23,27 @@ inline size_t cached_items(const AllPairs& pairs) {
 // Leaves the same sign as the paired kernels do. Which Gaussians, and why, is found afterwards.
 inline void note_invalid(Report& report) { report.add_invalid(0, {GAUSSKL_NAN_INPUT}); }
 
-// Pair i is row i of both views.
-template <class T>
-void score_pairs(Score score, const Batch& queries, const Batch& items, Range rows, T* out,
-                 Report& report) {
-  const bool query_is_p = score.query == Argument::kP;
-  const Pairs pairs{query_is_p ? queries : items, query_is_p ? items : queries, rows.end,
-                    score.divergence};
-  pair_values(pairs, rows, out, report);
-}
-
-// Scores queries against a tile of items. Rows are numbered as in the caller's batches.
+// Scores queries against items. Rows are numbered as in the caller's batches.
 template <class T>
 class ExactScores {
  public:
   ExactScores(const AllPairs& pairs, Report& report)
-      : score_(pairs.score), queries_(pairs.queries), items_(pairs.items), report_(report) {}
+      : queries_(pairs.queries),
+        items_(pairs.items),
+        call_{.p = {}, .q = {}, .divergence = pairs.score.divergence},
+        call_queries_(pairs.score.query == Argument::kP ? call_.p : call_.q),
+        call_items_(pairs.score.query == Argument::kP ? call_.q : call_.p),
+        report_(report) {}
+  ExactScores(const ExactScores&) = delete;
 
   // With these, scattered Gaussians are packed, and only the last runs loaded may be scored.
   [[nodiscard]] PackedRun<T>& queries() { return queries_; }
   [[nodiscard]] PackedRun<T>& items() { return items_; }
 
-  void score_run(size_t query, Range items, T* out) const {
-    score_pairs(score_, one_query(query), items_.view(),
-                {items.begin - items_.first(), items.end - items_.first()}, out, report_);
+  void score_run(size_t query, Range items, T* out) {
+    choose_query(query);
+    call_items_ = items_.view();
+    call({items.begin - items_.first(), items.end - items_.first()}, out);
   }
 
   // Needed for `score_some`. Returns false if memory runs out.
@@ -60,9 +57,10 @@ class ExactScores {
     while (offsets.size() >= kLeastAlone) {
       const size_t count = std::min(Picks::kMost, offsets.size());
       const size_t base = first - items_.first();
-      const Batch items =
-          lists.items.of(items_.view(), count, [&](size_t i) { return base + offsets[i]; });
-      score_pairs(score_, one_query(query), items, {0, count}, lists.scores.data(), report_);
+      choose_query(query);
+      lists.items.view(
+          items_.view(), count, [&](size_t i) { return base + offsets[i]; }, call_items_);
+      call({0, count}, lists.scores.data());
       for (size_t i = 0; i < count; ++i) take(query, first + offsets[i], lists.scores[i]);
       offsets = offsets.subspan(count);
     }
@@ -75,20 +73,11 @@ class ExactScores {
   // Scores the pairs that are waiting.
   template <class Take>
   void finish(Take take) {
-    const size_t count = std::exchange(waiting_count_, 0);
-    if (count == 0) return;
-    Lists& lists = lists_[0];
-    const auto& waiting = lists.waiting;
-    const Batch items = lists.items.of(items_.view(), count,
-                                       [&](size_t i) { return waiting[i].item - items_.first(); });
-    const auto query_of = [&](size_t i) { return waiting[i].query - queries_.first(); };
-    const bool alone = std::all_of(waiting.data(), waiting.data() + count,
-                                   [&](Pair pair) { return pair.query == waiting[0].query; });
-    score_pairs(
-        score_,
-        alone ? one_query(waiting[0].query) : lists.queries.of(queries_.view(), count, query_of),
-        items, {0, count}, lists.scores.data(), report_);
-    for (size_t i = 0; i < count; ++i) take(waiting[i].query, waiting[i].item, lists.scores[i]);
+    const std::span<const Pair> waiting(lists_[0].waiting.data(), std::exchange(waiting_count_, 0));
+    if (waiting.empty()) return;
+    score_waiting(waiting);
+    for (size_t i = 0; i < waiting.size(); ++i)
+      take(waiting[i].query, waiting[i].item, lists_[0].scores[i]);
   }
 
  private:
@@ -106,15 +95,38 @@ class ExactScores {
     std::array<T, Picks::kMost> scores;
   };
 
-  [[nodiscard]] Batch one_query(size_t query) const {
-    Batch one = queries_.view();
-    one.fix_at(query - queries_.first());
-    return one;
+  void choose_query(size_t query) {
+    call_queries_ = queries_.view();
+    call_queries_.fix_at(query - queries_.first());
   }
 
-  Score score_;
+  void call(Range rows, T* out) {
+    call_.count = rows.end;
+    pair_values(call_, rows, out, report_);
+  }
+
+  void score_waiting(std::span<const Pair> waiting) {
+    Lists& lists = lists_[0];
+    const size_t first_item = items_.first();
+    const size_t first_query = queries_.first();
+    lists.items.view(
+        items_.view(), waiting.size(), [=](size_t i) { return waiting[i].item - first_item; },
+        call_items_);
+    if (std::ranges::all_of(waiting, [&](Pair pair) { return pair.query == waiting[0].query; })) {
+      choose_query(waiting[0].query);
+    } else {
+      lists.queries.view(
+          queries_.view(), waiting.size(), [=](size_t i) { return waiting[i].query - first_query; },
+          call_queries_);
+    }
+    call({0, waiting.size()}, lists.scores.data());
+  }
+
   PackedRun<T> queries_;
   PackedRun<T> items_;
+  Pairs call_;
+  Batch& call_queries_;
+  Batch& call_items_;
   Report& report_;
   Buffer<Lists> lists_;  // off the stack, which the paired kernels need
   size_t waiting_count_ = 0;

@@ -167,7 +167,7 @@ bool score_exactly(const AllPairs& pairs, Range queries, Range items, const Scor
   const bool direct = out.has_packed_rows();
   const size_t tile =
       direct && queries.size() == 1 ? items.size() : std::min(items.size(), cached_items(pairs));
-  SmallBuffer<T, 256> row(direct ? 0 : tile);
+  SmallBuffer<T, 16> row(direct ? 0 : tile);
   if (row.get() == nullptr || (queries.size() > 1 && !exact.items().allocate(tile))) return false;
   for (size_t first = items.begin; first < items.end; first += tile) {
     const Range columns{first, std::min(items.end, first + tile)};

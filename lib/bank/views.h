@@ -13,32 +13,35 @@ class Picks {
  public:
   static constexpr size_t kMost = 64;
 
-  // Gaussian i of the view is row_of(i) of the batch. The view lasts until the next one is made.
+  // Makes Gaussian i of `out` row_of(i) of the batch. That view lasts until the next one is made.
   template <class RowOf>
-  Batch of(Batch batch, size_t count, RowOf row_of) {
-    const auto pick = [&](Rows& array, std::array<uint64_t, kMost>& indices) {
+  void view(const Batch& batch, size_t count, RowOf row_of, Batch& out) {
+    out = batch;
+    out.count = count;
+    const auto pick = [&](const Rows array, uint64_t* indices, Rows& picked) {
       if (array.is_fixed()) return;
       for (size_t i = 0; i < count; ++i) {
-        const size_t row = row_of(i);
-        indices[i] = array.source_row(row);
-        __builtin_prefetch(array.row(row));
+        indices[i] = array.source_row(row_of(i));
+        if (!array.grouped)
+          __builtin_prefetch(array.data + static_cast<ptrdiff_t>(indices[i]) * array.stride);
       }
-      array.indices = indices.data();
-      array.wide_indices = true;
+      picked.indices = indices;
+      picked.wide_indices = true;
     };
-    pick(batch.mean, mean_);
-    pick(batch.spread, spread_);
-    batch.count = count;
-    return batch;
+    pick(batch.mean, mean_.data(), out.mean);
+    pick(batch.spread, spread_.data(), out.spread);
   }
 
   // Up to `most` Gaussians: one from each equal stretch, at a place that no period in the data
   // falls in step with.
   Batch sample(const Batch& batch, size_t most) {
     const size_t count = std::min(most, batch.count);
-    return of(batch, count, [&](size_t i) {
+    const auto row_of = [&](size_t i) {
       return i * batch.count / count + (i * i * 0x9E3779B97F4A7C15U >> 16) % (batch.count / count);
-    });
+    };
+    Batch out;
+    view(batch, count, row_of, out);
+    return out;
   }
 
  private:
