@@ -120,8 +120,9 @@ HWY_NOINLINE void run_in(G g, const GradientJob& job, Range rows, Report& report
 
 // Up to here, loops would cost more than the arithmetic in them.
 constexpr size_t kLargestUnrolled = 4;
-// Past this, a matrix per lane no longer fits in L2.
-constexpr size_t kLargestAcross = 24;
+// Past this, a call with few pairs wastes too much on idle lanes. The count must not decide, since
+// the geometries may round differently.
+constexpr size_t kLargestAcross = 20;
 
 template <size_t kDim = 1>
 void differentiate(const GradientJob& job, Range rows, Report& report) {

@@ -97,7 +97,7 @@ TEST_CASE("a search does not break the bound on full gradients") {
   double worst = 0;
   each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (int trial = 0; trial < rounds * (form_p == form_q ? 8 : 1); ++trial) {
-      const size_t dim = 1 + random.below(4);
+      const size_t dim = 1 + random.below(random.below(8) == 0 ? 12 : 4);
       const double step = std::pow(10, random.uniform(-9, 0.3));
       const auto excess_of = [&](const Factors& p, const Factors& q) {
         const Gaussians<double> a = p.as<double>(form_p);
@@ -105,8 +105,13 @@ TEST_CASE("a search does not break the bound on full gradients") {
         return kl_sum(a.view(), b.view()).status.ok() ? worst_gradient_excess(a, b) : 0;
       };
       Factors p = Factors(dim, 1).moved(random, 1, 1);
-      p.factor[random.below(dim) * (dim + 1)] *=
-          std::pow(10, -random.uniform(0, trial % 2 == 0 ? 0.5 : 3));
+      const double stretch = std::pow(10, random.uniform(0, random.below(2) == 0 ? 0.5 : 3));
+      // One thin direction, or one long one.
+      if (random.below(2) == 0) {
+        p.factor[random.below(dim) * (dim + 1)] /= stretch;
+      } else {
+        for (size_t i = 0; i < dim; ++i) p.factor[i * dim] = stretch;
+      }
       double best = 0;
       for (int climb = 0; climb < 15; ++climb) {
         const Factors next = p.moved(random, 0.3, 0.3);
