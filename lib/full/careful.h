@@ -7,7 +7,7 @@
 
 namespace gausskl::impl {
 
-// The rows whose result, from out[0], is NaN. Those that one element shows to be invalid, as
+// The rows whose result, from out[0], is NaN. Most that one element shows to be invalid, as
 // padding is, go to the report instead. So may a lack of memory.
 template <class T>
 RowSet open_rows(const Pairs& pairs, Range rows, const T* out, Report& report);

@@ -27,53 +27,90 @@ HWY_INLINE uint64_t nan_bits(const T* values, size_t count) {
   return bits | hn::BitsFromMask(d, hn::IsNaN(load_first<T>(d, values + i, count - i))) << i;
 }
 
-// What a valid Gaussian's first element must be. That is far from enough, but padding fails it.
-enum class Need : uint8_t { kNumber, kNonZero, kPositive };
-
-Need need_of(const Pairs& pairs, size_t input) {
-  const Batch& batch = pairs.side_of(input);
-  if (Pairs::is_mean(input) || !batch.is_full()) return Need::kNumber;
-  return batch.info().factor == Factor::none ? Need::kPositive : Need::kNonZero;
-}
-
-// Drops the rows whose first element fails. Returns whether any row is left.
+// What each element of a valid Gaussian's mean, or of its spread's diagonal, must be. That is far
+// from enough, but padding and collapsed dimensions fail it.
 template <class S>
-bool drop_failures(const Rows& from, Need need, size_t first, RowSet& open) {
-  using U = hwy::MakeUnsigned<S>;
-  const U mask = need == Need::kPositive ? hwy::LimitsMax<U>() : hwy::LimitsMax<U>() >> 1;
-  const U least = need == Need::kNumber ? 0 : 1;
-  const U span = hwy::ExponentMask<S>() - least;
-  uint64_t left = 0;
-  const auto drop = [&](auto address_of) GAUSSKL_INLINE {
-    for (uint64_t& word : open.words()) {
-      uint64_t kept = 0;
-      for (uint64_t rest = word; rest != 0; rest &= rest - 1) {
-        const int bit = std::countr_zero(rest);
-        const U bits = read<U>(address_of(first + static_cast<size_t>(bit)));
-        kept |= uint64_t{static_cast<U>((bits & mask) - least) <= span} << bit;
-      }
-      word = kept;
-      left |= kept;
-      first += RowSet::kWordRows;
-    }
-  };
-  if (from.is_evenly_spaced()) {
-    drop([data = from.data, stride = from.stride](size_t row) {
-      return data + static_cast<ptrdiff_t>(row) * stride;
-    });
-  } else {
-    drop([&](size_t row) { return from.row(row); });
+class Need {
+ public:
+  Need(const Pairs& pairs, size_t input) {
+    const FormInfo& form = pairs.side_of(input).info();
+    const bool is_matrix = !Pairs::is_mean(input) && form.shape == Shape::full;
+    const bool is_positive = is_matrix && form.factor == Factor::none;
+    mask_ = is_positive ? hwy::LimitsMax<U>() : hwy::LimitsMax<U>() >> 1;
+    least_ = is_matrix ? 1 : 0;
   }
-  return left != 0;
+
+  // Not NaN; for a matrix, not zero; and for a symmetric one, not negative.
+  [[nodiscard]] bool is_met_at(const std::byte* element) const {
+    return static_cast<U>((read<U>(element) & mask_) - least_) <=
+           static_cast<U>(hwy::ExponentMask<S>() - least_);
+  }
+
+ private:
+  using U = hwy::MakeUnsigned<S>;
+  U mask_;
+  U least_;
+};
+
+// Drops the rows whose element at address_of(offset) fails.
+template <class S, class AddressOf>
+HWY_INLINE void drop_failures(Need<S> need, AddressOf address_of, RowSet& open) {
+  size_t first = 0;
+  for (uint64_t& word : open.words()) {
+    uint64_t kept = 0;
+    for (uint64_t rest = word; rest != 0; rest &= rest - 1) {
+      const auto bit = static_cast<size_t>(std::countr_zero(rest));
+      kept |= uint64_t{need.is_met_at(address_of(first + bit))} << bit;
+    }
+    word = kept;
+    first += RowSet::kWordRows;
+  }
 }
 
+// Looks for an element that fails in one row of an array, and then tests it in every open row.
+// Returns whether it found one.
+template <class S>
+bool drop_like(const Pairs& pairs, size_t input, size_t first, size_t sample, RowSet& open) {
+  const Rows& from = pairs.array(input);
+  const Need<S> need(pairs, input);
+  const bool is_matrix = !Pairs::is_mean(input) && pairs.side_of(input).is_full();
+  const ptrdiff_t step = from.step() + (is_matrix ? from.offset(pairs.dim()) : 0);
+  const std::byte* row = from.row(first + sample);
+  ptrdiff_t place = 0;
+  for (size_t left = pairs.dim(); need.is_met_at(row + place); place += step) {
+    if (--left == 0) return false;
+  }
+  if (from.is_evenly_spaced()) {
+    drop_failures(
+        need,
+        [start = from.row(first) + place, stride = from.stride](size_t i) {
+          return start + static_cast<ptrdiff_t>(i) * stride;
+        },
+        open);
+  } else {
+    drop_failures(need, [&](size_t i) { return from.row(first + i) + place; }, open);
+  }
+  return true;
+}
+
+// Testing every element of every row would cost more than redoing the smallest pairs. So it stops
+// once a few rows have passed, and the careful code finds whatever is left.
 void drop_padding(const Pairs& pairs, size_t first, RowSet& open) {
-  for (const Input input : {kSpreadP, kSpreadQ, kMeanP, kMeanQ}) {
-    const Rows& from = pairs.array(input);
-    const auto any_left = [&]<class S>(std::type_identity<S>) HWY_ATTR {
-      return drop_failures<S>(from, need_of(pairs, input), first, open);
-    };
-    if (!from.is_constant() && !with_storage<double>(from.type, any_left)) return;
+  const std::span<uint64_t> words = open.words();
+  size_t patience = std::min<size_t>(8, 1 + open.count() / 32);
+  for (size_t i = 0; i < words.size(); ++i) {
+    for (uint64_t rest = words[i]; rest != 0; rest &= (rest - 1) & words[i]) {
+      const size_t sample = i * RowSet::kWordRows + static_cast<size_t>(std::countr_zero(rest));
+      const bool failed = std::ranges::any_of(
+          std::array{kSpreadP, kSpreadQ, kMeanP, kMeanQ}, [&](Input input) HWY_ATTR {
+            const Rows& from = pairs.array(input);
+            return !from.is_constant() &&
+                   with_storage<double>(from.type, [&]<class S>(std::type_identity<S>) HWY_ATTR {
+                     return drop_like<S>(pairs, input, first, sample, open);
+                   });
+          });
+      if (!failed && --patience == 0) return;
+    }
   }
 }
 

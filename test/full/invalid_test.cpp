@@ -112,16 +112,17 @@ TEST_CASE_TEMPLATE("padding is counted and explained, among pairs of every other
       Status first{};
       for (size_t row = count - 1; row > 0; row -= 1 + random.below(std::min<size_t>(row, 3))) {
         const size_t side = random.below(2);
-        const size_t kind = random.below(4);
+        const size_t kind = random.below(5);
         T* matrix = &sides[side].spread[row * dim * dim];
         if (kind < 2) std::fill_n(matrix, dim * dim, kind == 0 ? -NAN : 0);
         if (kind == 2) std::fill_n(&sides[side].mean[row * dim], dim, NAN);
-        if (kind == 3) matrix[dim * dim - 1] = NAN;
+        if (kind == 3) matrix[dim * dim - 2] = NAN;
+        if (kind == 4) matrix[random.below(dim) * (dim + 1)] = 0;
         expected[row] = std::numeric_limits<T>::quiet_NaN();
         const bool is_factor = form_info(form).factor != Factor::none;
-        first.code = kind != 1   ? GAUSSKL_NAN_INPUT
-                     : is_factor ? GAUSSKL_SINGULAR_FACTOR
-                                 : GAUSSKL_NOT_POSITIVE_DEFINITE;
+        first.code = kind != 1 && kind != 4 ? GAUSSKL_NAN_INPUT
+                     : is_factor            ? GAUSSKL_SINGULAR_FACTOR
+                                            : GAUSSKL_NOT_POSITIVE_DEFINITE;
         first.operand = side == 0 ? GAUSSKL_P : GAUSSKL_Q;
         first.first_invalid = row;
         ++first.invalid_count;
