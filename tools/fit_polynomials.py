@@ -19,6 +19,11 @@ def exp_tail(z: mpf) -> mpf:
     return fsum(z**n / factorial(n + 2) for n in range(40))
 
 
+def exp_slope(z: mpf) -> mpf:
+    """(e^z - 1) / z."""
+    return 1 + z * exp_tail(z)
+
+
 def remez(function: Function, low: mpf, high: mpf, degree: int) -> tuple[list[mpf], mpf]:
     """Return the coefficients, lowest power first, and the worst relative error."""
     grid = [(x, function(x)) for x in linspace(low, high, 2001)]
@@ -41,15 +46,22 @@ def remez(function: Function, low: mpf, high: mpf, degree: int) -> tuple[list[mp
 
 
 def main() -> None:
+    half_ln2 = mpf("0.3467")
     for function, low, high, degrees in [
-        (atanh_tail, mpf(0), mpf("0.04"), (2, 6)),
-        (exp_tail, mpf("-0.3467"), mpf("0.3467"), (4, 9)),
-        (exp_tail, mpf("-0.3467"), mpf("0.3467"), (3, 8)),
+        (atanh_tail, mpf(0), mpf("0.04"), {"float": 2, "double": 6}),
+        (exp_tail, -half_ln2, half_ln2, {"float": 4, "double": 9}),
+        (exp_tail, -half_ln2, half_ln2, {"float": 3, "double": 8}),
+        (exp_slope, -half_ln2 / 8, half_ln2 / 8, {"float": 2}),
+        (exp_slope, -half_ln2 / 16, half_ln2 / 16, {"double": 5}),
+        (exp_slope, -half_ln2 / 32, half_ln2 / 32, {"float": 1}),
     ]:
-        for degree, digits in zip(degrees, (9, 17), strict=True):
+        for kind, degree in degrees.items():
             coefficients, error = remez(function, low, high, degree)
-            print(f"{function.__name__}, degree {degree}, relative error {float(error):.1e}")
+            print(f"{function.__name__} to {float(high):.2g}, {kind}: error {float(error):.1e}")
+            digits = 9 if kind == "float" else 17
             print(", ".join(f"{float(c):.{digits}g}" for c in coefficients))
+    print("2^(j/32)")
+    print(", ".join(f"{float(2 ** (mpf(j) / 32)):.17g}" for j in range(32)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 // Non-owning views of the arrays that gausskl reads and writes. Include gausskl.hpp instead.
 #pragma once
 
-#include <gausskl/gausskl.h>
+#include <gausskl/types.hpp>
 
 #include <concepts>
 #include <cstddef>
@@ -13,37 +13,7 @@
 
 namespace gausskl {
 
-/// IEEE half precision, as stored bits. Input only: it is computed and returned as float.
-struct float16 {
-  std::uint16_t bits;
-};
-
-/// The upper half of a float, as stored bits. Input only, like float16.
-struct bfloat16 {
-  std::uint16_t bits;
-};
-
 namespace detail {
-
-template <class T>
-inline constexpr std::int32_t type_of =
-    !std::is_integral_v<T> ? 0
-    : sizeof(T) == 8       ? (std::is_signed_v<T> ? GAUSSKL_INT64 : GAUSSKL_UINT64)
-    : sizeof(T) == 4       ? (std::is_signed_v<T> ? GAUSSKL_INT32 : GAUSSKL_UINT32)
-                           : 0;
-template <>
-inline constexpr std::int32_t type_of<float> = GAUSSKL_FLOAT32;
-template <>
-inline constexpr std::int32_t type_of<double> = GAUSSKL_FLOAT64;
-template <>
-inline constexpr std::int32_t type_of<float16> = GAUSSKL_FLOAT16;
-template <>
-inline constexpr std::int32_t type_of<bfloat16> = GAUSSKL_BFLOAT16;
-
-constexpr std::size_t bytes_of(std::int32_t type) noexcept {
-  if (type == GAUSSKL_FLOAT16 || type == GAUSSKL_BFLOAT16) return 2;
-  return type == GAUSSKL_FLOAT64 || type == GAUSSKL_INT64 || type == GAUSSKL_UINT64 ? 8 : 4;
-}
 
 template <class T>
 concept Number = type_of<T> != 0 && !std::is_integral_v<T>;
@@ -108,46 +78,33 @@ constexpr std::ptrdiff_t times(std::ptrdiff_t distance, std::size_t count) noexc
   return __builtin_mul_overflow(distance, count, &product) ? PTRDIFF_MAX : product;
 }
 
-struct UntypedArray {
-  gausskl_array raw{};
-  gausskl_strides strides{};  // for GAUSSKL_STRIDED
-  std::size_t columns = 0;    // of a matrix type, until `fit` has checked them
-  bool column_major = false;
+/// What a GAUSSKL_STRIDED view has beside its gausskl_array.
+struct Layout {
+  gausskl_strides strides;
+  std::size_t columns;  // of a matrix type, or 0
+  bool column_major;
 
   /// Completes the view for rows of `lines` × `length` elements. False if a matrix's shape is
   /// wrong.
-  constexpr bool fit(std::size_t length, std::size_t lines = 1) noexcept {
-    if (raw.layout != GAUSSKL_STRIDED) return true;
-    const std::size_t width = std::exchange(columns, 0);
-    const bool fits = width == 0 || width == length * lines || regroup(width, length, lines);
+  constexpr bool fit(gausskl_array& raw, std::size_t length, std::size_t lines) noexcept {
+    const bool fits = columns == 0 || columns == length * lines || regroup(raw, length, lines);
     if (strides.line == kLinesFollowOn) strides.line = times(strides.element, length);
     return fits;
   }
 
-  /// It may point into this object.
-  [[nodiscard]] constexpr gausskl_array input() const noexcept {
-    gausskl_array array = raw;
-    if (raw.layout == GAUSSKL_STRIDED) array.data = &strides;
-    return array;
-  }
-  [[nodiscard]] constexpr gausskl_output output() const noexcept {
-    return {const_cast<void*>(input().data), raw.type, raw.layout, raw.count, raw.stride};
-  }
-
- private:
   // For a matrix whose rows are not the Gaussians: a vector, whole matrices, or single numbers.
-  constexpr bool regroup(std::size_t width, std::size_t length, std::size_t lines) noexcept {
-    const std::size_t size = raw.count * width;
-    if (length == 0 || size % (length * lines) != 0) return false;
-    if (width == 1 || raw.count == 1) {
-      if (width == 1) strides.element = raw.stride;
+  constexpr bool regroup(gausskl_array& raw, std::size_t length, std::size_t lines) noexcept {
+    const std::size_t size = raw.count * columns;
+    if (length * lines == 0 || size % (length * lines) != 0) return false;
+    if (columns == 1 || raw.count == 1) {
+      if (columns == 1) strides.element = raw.stride;
       raw.stride = times(strides.element, length * lines);
-    } else if (lines > 1 && width == length && (raw.count == lines || !column_major)) {
+    } else if (lines > 1 && columns == length && (raw.count == lines || !column_major)) {
       // In storage order, which is what makes a column-major L an upper factor.
       strides.line = column_major ? std::exchange(strides.element, raw.stride) : raw.stride;
       raw.stride = times(strides.line, lines);
     } else if (length == 1) {
-      strides.group = width;
+      strides.group = columns;
       strides.group_stride = std::exchange(raw.stride, strides.element);
     } else {
       return false;
@@ -157,11 +114,61 @@ struct UntypedArray {
   }
 };
 
+/// It stays unset for other layouts, since clearing or copying it would double a small call's time.
+union MaybeLayout {
+  constexpr MaybeLayout() noexcept : unset() {}
+
+  struct {
+  } unset;
+  Layout value;
+};
+
+// Field by field, since a wider load would wait for the stores that have just filled them.
+constexpr gausskl_array copy_of(const gausskl_array& a) noexcept {
+  return {a.data,     a.type,       a.layout,  a.count,      a.stride,
+          a.constant, a.index_type, a.indices, a.index_count};
+}
+
+struct UntypedArray {
+  constexpr UntypedArray() noexcept : raw() {}
+  constexpr explicit UntypedArray(const gausskl_array& array) noexcept : raw(copy_of(array)) {}
+  constexpr UntypedArray(const UntypedArray& other) noexcept : raw(copy_of(other.raw)) {
+    copy_layout(other);
+  }
+  constexpr UntypedArray& operator=(const UntypedArray& other) noexcept {
+    if (this == &other) return *this;
+    raw = other.raw;
+    copy_layout(other);
+    return *this;
+  }
+  ~UntypedArray() = default;
+
+  /// Copies it for rows of `lines` × `length` elements. False if a matrix's shape is wrong.
+  [[gnu::always_inline]] constexpr bool fit_into(gausskl_array& array, MaybeLayout& fitted,
+                                                 std::size_t length,
+                                                 std::size_t lines) const noexcept {
+    array = copy_of(raw);
+    if (raw.layout != GAUSSKL_STRIDED) return true;
+    fitted.value = layout.value;
+    return fitted.value.fit(array, length, lines);
+  }
+
+  gausskl_array raw;
+  MaybeLayout layout;
+
+ private:
+  constexpr void copy_layout(const UntypedArray& other) noexcept {
+    if (raw.layout == GAUSSKL_STRIDED) layout.value = other.layout.value;
+  }
+};
+
 }  // namespace detail
 
 /// A view of an array of T, which is const unless the view may serve as an output.
 template <class T>
-struct Array : detail::UntypedArray {};
+struct Array : detail::UntypedArray {
+  using UntypedArray::UntypedArray;
+};
 
 /// Distances in elements. They may be negative, or 0 in an input.
 struct Strides {
@@ -178,11 +185,15 @@ struct Strides {
 template <class T>
 constexpr Array<T> strided(T* first, std::size_t count, Strides strides) noexcept {
   const auto in_bytes = [](std::ptrdiff_t distance) { return detail::times(distance, sizeof(T)); };
-  return {{{nullptr, detail::type_of<std::remove_cv_t<T>>, GAUSSKL_STRIDED, count,
-            in_bytes(strides.row), 0, 0, nullptr, 0},
-           {first, in_bytes(strides.element),
-            strides.line == detail::kLinesFollowOn ? strides.line : in_bytes(strides.line),
-            strides.group, in_bytes(strides.group_stride), 0}}};
+  Array<T> array({nullptr, detail::type_of<std::remove_cv_t<T>>, GAUSSKL_STRIDED, count,
+                  in_bytes(strides.row), 0, 0, nullptr, 0});
+  const std::ptrdiff_t line =
+      strides.line == detail::kLinesFollowOn ? strides.line : in_bytes(strides.line);
+  array.layout.value = {
+      {first, in_bytes(strides.element), line, strides.group, in_bytes(strides.group_stride), 0},
+      0,
+      false};
+  return array;
 }
 
 /// The distance between the starts of successive rows.
@@ -200,11 +211,12 @@ namespace detail {
 template <class T>
 constexpr Array<T> array(T* data, std::int32_t layout, std::size_t count, std::ptrdiff_t stride = 0,
                          double constant = 0) noexcept {
-  return {{{data, type_of<std::remove_cv_t<T>>, layout, count, stride, constant, 0, nullptr, 0}}};
+  return Array<T>(
+      {data, type_of<std::remove_cv_t<T>>, layout, count, stride, constant, 0, nullptr, 0});
 }
 
 template <class T>
-constexpr Array<T> view(Array<T> array) noexcept {
+constexpr Array<T> view(const Array<T>& array) noexcept {
   return array;
 }
 template <class C>
@@ -218,8 +230,8 @@ constexpr auto view(C&& container) noexcept {
     if (size != 0 && !(Contiguous<C> && (container.rows() == 1 || container.cols() == 1))) {
       auto matrix = strided(std::data(container), static_cast<std::size_t>(container.rows()),
                             {container.rowStride(), container.colStride()});
-      matrix.columns = static_cast<std::size_t>(container.cols());
-      matrix.column_major = int{Plain::IsRowMajor} == 0;
+      matrix.layout.value.columns = static_cast<std::size_t>(container.cols());
+      matrix.layout.value.column_major = int{Plain::IsRowMajor} == 0;
       return matrix;
     }
   }

@@ -45,53 +45,68 @@ class Batch {
   using value_type = T;
   static constexpr Shape shape = kShape;
 
-  constexpr Batch(std::int32_t form, std::size_t dim, const detail::UntypedArray& mean,
-                  const detail::UntypedArray& spread) noexcept
-      : form_(form), dim_(dim), mean_(mean), spread_(spread) {
-    if (!mean_.fit(dim) || !spread_.fit(dim, lines())) error_ = GAUSSKL_MATRIX_SHAPE;
+  [[gnu::always_inline]] constexpr Batch(std::int32_t form, std::size_t dim,
+                                         const detail::UntypedArray& mean,
+                                         const detail::UntypedArray& spread) noexcept {
+    raw_.size = sizeof raw_;
+    raw_.flags = 0;
+    raw_.form = form;
+    raw_.dim = dim;
+    const bool mean_fits = mean.fit_into(raw_.mean, mean_, dim, 1);
+    if (!spread.fit_into(raw_.spread, spread_, dim, lines()) || !mean_fits)
+      error_ = GAUSSKL_MATRIX_SHAPE;
   }
 
-  [[nodiscard]] constexpr std::size_t dim() const noexcept { return dim_; }
+  [[nodiscard]] constexpr std::size_t dim() const noexcept { return raw_.dim; }
 
   [[nodiscard]] constexpr std::size_t count() const noexcept {
-    return broadcasts(mean_.raw) ? rows_in(spread_.raw, spread_length())
-                                 : rows_in(mean_.raw, dim());
+    return broadcasts(raw_.mean) ? rows_in(raw_.spread, spread_length())
+                                 : rows_in(raw_.mean, dim());
   }
 
   /// The Gaussians at `indices`, a container of 32-bit or 64-bit integers.
   template <detail::Lasting I>
     requires std::integral<detail::Element<I>> && (detail::type_of<detail::Element<I>> != 0)
   [[nodiscard]] constexpr Batch gather(I&& indices) const noexcept {
-    const bool nested = mean_.raw.index_type != 0 || spread_.raw.index_type != 0;
-    return narrowed(nested ? GAUSSKL_NESTED_GATHER : GAUSSKL_OK,
-                    [&](detail::UntypedArray& array, std::size_t /*length*/) {
-                      array.raw.index_type = detail::type_of<detail::Element<I>>;
-                      array.raw.indices = std::data(indices);
-                      array.raw.index_count = static_cast<std::size_t>(std::size(indices));
-                    });
+    const bool nested = raw_.mean.index_type != 0 || raw_.spread.index_type != 0;
+    return narrowed(
+        nested ? GAUSSKL_NESTED_GATHER : GAUSSKL_OK,
+        [&](gausskl_array& array, detail::MaybeLayout& /*layout*/, std::size_t /*length*/) {
+          array.index_type = detail::type_of<detail::Element<I>>;
+          array.indices = std::data(indices);
+          array.index_count = static_cast<std::size_t>(std::size(indices));
+        });
   }
 
   /// The Gaussians from `begin` up to, but not including, `end`.
   [[nodiscard]] Batch slice(std::size_t begin, std::size_t end) const noexcept {
     return narrowed(begin > end || end > count() ? GAUSSKL_INDEX_OUT_OF_RANGE : GAUSSKL_OK,
-                    [=](detail::UntypedArray& array, std::size_t length) {
-                      slice_rows(array, length, begin, end);
+                    [=](gausskl_array& array, detail::MaybeLayout& layout, std::size_t length) {
+                      slice_rows(array, layout, length, begin, end);
                     });
   }
 
-  /// It may point into this object.
+  /// The batch for the C interface. It may be in `spare`, and may point into this object.
+  constexpr const gausskl_batch* raw(gausskl_batch& spare) const noexcept {
+    if (raw_.mean.layout != GAUSSKL_STRIDED && raw_.spread.layout != GAUSSKL_STRIDED) return &raw_;
+    spare = raw_;
+    if (raw_.mean.layout == GAUSSKL_STRIDED) spare.mean.data = &mean_.value.strides;
+    if (raw_.spread.layout == GAUSSKL_STRIDED) spare.spread.data = &spread_.value.strides;
+    return &spare;
+  }
   [[nodiscard]] constexpr gausskl_batch raw() const noexcept {
-    return {sizeof(gausskl_batch), 0, form_, dim_, mean_.input(), spread_.input()};
+    gausskl_batch spare;
+    return *raw(spare);
   }
   [[nodiscard]] constexpr std::int32_t error() const noexcept { return error_; }
 
   /// The rows of one Gaussian's spread.
   [[nodiscard]] constexpr std::size_t lines() const noexcept {
-    return form_info(form_).shape == Shape::full ? dim_ : 1;
+    return form_info(raw_.form).shape == Shape::full ? dim() : 1;
   }
 
  private:
-  [[nodiscard]] constexpr std::size_t spread_length() const noexcept { return lines() * dim_; }
+  [[nodiscard]] constexpr std::size_t spread_length() const noexcept { return lines() * dim(); }
 
   static constexpr bool has_rows(const gausskl_array& array) noexcept {
     return array.layout == GAUSSKL_ROWS || array.layout == GAUSSKL_STRIDED;
@@ -112,21 +127,23 @@ class Batch {
     pointer = static_cast<const char*>(pointer) + static_cast<std::ptrdiff_t>(distance);
   }
 
-  static void slice_rows(detail::UntypedArray& view, std::size_t length, std::size_t begin,
-                         std::size_t end) noexcept {
-    gausskl_array& array = view.raw;
+  static void slice_rows(gausskl_array& array, detail::MaybeLayout& layout, std::size_t length,
+                         std::size_t begin, std::size_t end) noexcept {
     if (array.index_type != 0) {
       advance(array.indices, begin * detail::bytes_of(array.index_type));
       array.index_count = end - begin;
     } else if (begin == end) {
       array.layout = GAUSSKL_ROWS;
       array.count = 0;
-    } else if (view.strides.group != 0) {
-      view.strides.first += begin;
-      array.count = end - begin;
     } else if (has_rows(array)) {
-      advance(array.layout == GAUSSKL_ROWS ? array.data : view.strides.data,
-              begin * static_cast<std::size_t>(array.stride));
+      const std::size_t distance = begin * static_cast<std::size_t>(array.stride);
+      if (array.layout == GAUSSKL_ROWS) {
+        advance(array.data, distance);
+      } else if (layout.value.strides.group == 0) {
+        advance(layout.value.strides.data, distance);
+      } else {
+        layout.value.strides.first += begin;
+      }
       array.count = end - begin;
     } else if (array.layout == GAUSSKL_PACKED) {
       advance(array.data, begin * length * detail::bytes_of(array.type));
@@ -139,10 +156,10 @@ class Batch {
     const auto partial = [](const gausskl_array& array, std::size_t length) {
       return array.layout == GAUSSKL_PACKED && length != 0 && array.count % length != 0;
     };
-    if (partial(mean_.raw, dim()) || partial(spread_.raw, spread_length())) {
+    if (partial(raw_.mean, dim()) || partial(raw_.spread, spread_length())) {
       return GAUSSKL_PARTIAL_ROW;
     }
-    const bool agree = broadcasts(spread_.raw) || rows_in(spread_.raw, spread_length()) == count();
+    const bool agree = broadcasts(raw_.spread) || rows_in(raw_.spread, spread_length()) == count();
     return agree ? GAUSSKL_OK : GAUSSKL_COUNT_MISMATCH;
   }
 
@@ -152,29 +169,31 @@ class Batch {
     if (result.error_ == GAUSSKL_OK) result.error_ = size_error();
     if (result.error_ == GAUSSKL_OK) result.error_ = misuse;
     if (result.error_ != GAUSSKL_OK) return result;
-    if (!broadcasts(mean_.raw) || broadcasts(spread_.raw)) narrow(result.mean_, dim());
-    if (!broadcasts(spread_.raw)) narrow(result.spread_, spread_length());
+    if (!broadcasts(raw_.mean) || broadcasts(raw_.spread))
+      narrow(result.raw_.mean, result.mean_, dim());
+    if (!broadcasts(raw_.spread)) narrow(result.raw_.spread, result.spread_, spread_length());
     return result;
   }
 
-  std::int32_t form_;
+  gausskl_batch raw_;
   std::int32_t error_ = GAUSSKL_OK;
-  std::size_t dim_;
-  detail::UntypedArray mean_;
-  detail::UntypedArray spread_;
+  detail::MaybeLayout mean_;
+  detail::MaybeLayout spread_;
 };
 
 /// Gaussians with independent dimensions. Univariate is `dim` 1.
 template <class T, detail::Input M>
   requires std::same_as<detail::Computed<detail::Stored<M>>, T>
-constexpr auto diagonal(std::size_t dim, M&& mean, Spread<T, Shape::diagonal> spread) noexcept {
+[[gnu::always_inline]] constexpr auto diagonal(std::size_t dim, M&& mean,
+                                               const Spread<T, Shape::diagonal>& spread) noexcept {
   return Batch<T, Shape::diagonal>(spread.form, dim, detail::view(mean), spread.array);
 }
 
 /// Gaussians whose spread is a row-major dim × dim matrix each.
 template <class T, detail::Input M>
   requires std::same_as<detail::Computed<detail::Stored<M>>, T>
-constexpr auto full(std::size_t dim, M&& mean, Spread<T, Shape::full> spread) noexcept {
+[[gnu::always_inline]] constexpr auto full(std::size_t dim, M&& mean,
+                                           const Spread<T, Shape::full>& spread) noexcept {
   return Batch<T, Shape::full>(spread.form, dim, detail::view(mean), spread.array);
 }
 
@@ -188,6 +207,7 @@ struct StandardNormal {
   static constexpr std::size_t count() noexcept { return 1; }
   static constexpr std::int32_t error() noexcept { return GAUSSKL_OK; }
   static constexpr const gausskl_batch& raw() noexcept { return kRaw; }
+  static constexpr const gausskl_batch* raw(gausskl_batch& /*spare*/) noexcept { return &kRaw; }
 
  private:
   static constexpr gausskl_batch kRaw{sizeof(gausskl_batch), 0, GAUSSKL_STANDARD_NORMAL, 0, {}, {}};

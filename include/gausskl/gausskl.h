@@ -66,6 +66,9 @@ enum gausskl_code {
   GAUSSKL_SINGULAR_FACTOR = 7,
   GAUSSKL_NOT_LOWER_TRIANGULAR = 8,
   GAUSSKL_NOT_UPPER_TRIANGULAR = 9,
+  /* Every Gaussian is valid, but a gradient may be NaN. */
+  GAUSSKL_WEIGHT_NOT_FINITE = 10,
+  GAUSSKL_UNDEFINED_SUM = 11,
 
   /* The call failed, and no output holds a result. */
   GAUSSKL_FIRST_FAILURE = 100,

@@ -42,14 +42,21 @@ constexpr Status misuse_of(const B& batch, std::int32_t operand) noexcept {
   return {{batch.error(), operand, 0, 0}};
 }
 
-/// A view and the length of the rows that a call gives it.
-struct Fitted : UntypedArray {
-  constexpr Fitted(const UntypedArray& array, std::size_t length, std::size_t lines = 1) noexcept
-      : UntypedArray(array), fits(fit(length, lines)), raw_output(output()) {}
+/// A view for the C interface, given the shape of the rows that a call has for it.
+struct Fitted {
+  [[gnu::always_inline]] constexpr Fitted(const UntypedArray& array, std::size_t length,
+                                          std::size_t lines = 1) noexcept
+      : fits(array.fit_into(input, layout, length, lines)) {
+    if (input.layout == GAUSSKL_STRIDED) input.data = &layout.value.strides;
+    raw_output = {const_cast<void*>(input.data), input.type, input.layout, input.count,
+                  input.stride};
+  }
   Fitted(const Fitted&) = delete;
 
-  bool fits;
+  gausskl_array input;
   gausskl_output raw_output;
+  MaybeLayout layout;
+  bool fits;
 };
 
 inline constexpr Status kMatrixShape{{GAUSSKL_MATRIX_SHAPE, 0, 0, 0}};
@@ -65,10 +72,10 @@ Status call(Entry entry, const P& p, const Q& q, const Options& options,
             Arguments... arguments) noexcept {
   if (p.error() != GAUSSKL_OK) return misuse_of(p, GAUSSKL_P);
   if (q.error() != GAUSSKL_OK) return misuse_of(q, GAUSSKL_Q);
-  const gausskl_batch& raw_p = p.raw();
-  const gausskl_batch& raw_q = q.raw();
+  gausskl_batch spare_p;
+  gausskl_batch spare_q;
   const gausskl_options raw = raw_options(options);
-  return {entry(&raw_p, &raw_q, arguments..., &raw)};
+  return {entry(p.raw(spare_p), q.raw(spare_q), arguments..., &raw)};
 }
 
 /// The same for one whose only other argument is an output with rows of `length`.
@@ -106,20 +113,18 @@ Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, boo
   static_assert(std::same_as<Computed<Stored<const W>>, Value<P, Q>>,
                 "float and double do not mix");
   const std::size_t dim = dim_of(p, q);
-  UntypedArray weights = view(upstream);
+  const Fitted weights(view(upstream), per_term ? dim : 1);
   const Fitted p_mean(out.p_mean, dim);
   const Fitted p_spread(out.p_spread, dim, p.lines());
   const Fitted q_mean(out.q_mean, dim);
   const Fitted q_spread(out.q_spread, dim, q.lines());
-  if (!(weights.fit(per_term ? dim : 1) && p_mean.fits && p_spread.fits && q_mean.fits &&
-        q_spread.fits)) {
+  if (!(weights.fits && p_mean.fits && p_spread.fits && q_mean.fits && q_spread.fits)) {
     return kMatrixShape;
   }
-  const gausskl_array raw_weights = weights.input();
   const gausskl_gradients raw{sizeof raw,        0,
                               p_mean.raw_output, p_spread.raw_output,
                               q_mean.raw_output, q_spread.raw_output};
-  return call(entry, p, q, options, &raw_weights, &raw);
+  return call(entry, p, q, options, &weights.input, &raw);
 }
 
 }  // namespace detail
@@ -236,8 +241,8 @@ class Bank {
               Arguments... arguments) const noexcept {
     if (queries.error() != GAUSSKL_OK) return detail::misuse_of(queries, GAUSSKL_P);
     const gausskl_options raw = detail::raw_options(options);
-    const gausskl_batch& raw_queries = queries.raw();
-    return {entry(raw_.get(), &raw_queries, arguments..., &raw)};
+    gausskl_batch spare;
+    return {entry(raw_.get(), queries.raw(spare), arguments..., &raw)};
   }
 
   struct Free {
@@ -252,9 +257,10 @@ Result<Bank> make_bank(const Batch<T, kShape>& items, Score score,
                        const Options& options = {}) noexcept {
   if (items.error() != GAUSSKL_OK) return {Bank(), detail::misuse_of(items, GAUSSKL_Q)};
   const gausskl_options raw = detail::raw_options(options);
-  const gausskl_batch raw_items = items.raw();
+  gausskl_batch spare;
   gausskl_bank* bank = nullptr;
-  const Status status{gausskl_make_bank(&raw_items, static_cast<std::int32_t>(score), &bank, &raw)};
+  const Status status{
+      gausskl_make_bank(items.raw(spare), static_cast<std::int32_t>(score), &bank, &raw)};
   return {Bank(bank), status};
 }
 

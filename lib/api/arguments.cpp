@@ -1,5 +1,7 @@
 #include "api/arguments.h"
 
+#include <gausskl/arrays.hpp>
+
 namespace gausskl::impl {
 namespace {
 

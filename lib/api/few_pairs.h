@@ -33,7 +33,7 @@ template <class T, class Out>
   const size_t dim = p->dim;
   const int32_t form = p->form;
   const bool diagonal =
-      is_form(form) && compares_exactly(form_info(form)) && dim - 1 < kTileSize<T>;
+      is_form(form) && compares_exactly(form_info(form)) && dim - 1 < kPieceSize<T>;
   const bool full = form == GAUSSKL_COVARIANCE && dim - 1 < kLargestFusedDim;
   if (!diagonal && !full) return false;
   const size_t length = full ? dim * dim : dim;

@@ -24,6 +24,10 @@ const char* gausskl_message(int32_t code) {
       return "a cholesky factor has a non-zero entry above its diagonal; is it upper_cholesky?";
     case GAUSSKL_NOT_UPPER_TRIANGULAR:
       return "an upper_cholesky factor has a non-zero entry below its diagonal; is it cholesky?";
+    case GAUSSKL_WEIGHT_NOT_FINITE:
+      return "an upstream weight is NaN or infinite";
+    case GAUSSKL_UNDEFINED_SUM:
+      return "the gradient of a shared input sums infinities of both signs";
     case GAUSSKL_NULL_POINTER:
       return "a required pointer is null";
     case GAUSSKL_BAD_STRUCT:

@@ -1,8 +1,8 @@
 // The checked form of the caller's arrays, which is all that the kernels see.
 #pragma once
 
-#include <gausskl/arrays.hpp>
 #include <gausskl/forms.hpp>
+#include <gausskl/types.hpp>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 namespace gausskl::impl {
 

@@ -1,25 +1,32 @@
 // Serial kernels for diagonal Gaussians.
 #pragma once
 
-#include "core/batch.h"
+#include "core/parts.h"
 #include "core/report.h"
+#include "diagonal/plan.h"
 
 namespace gausskl::impl {
 
-// Rows up to this long are short: whole ones fit in a tile.
 template <class T>
-inline constexpr size_t kTileSize = 8192 / sizeof(T);
+inline constexpr size_t kPieceSize = kPieceBytes / sizeof(T);
+
+// A row's value is the sum over these of `sum_of_part`.
+template <class T>
+Parts parts_of_row(size_t dim) {
+  return {dim, 8 * kPieceSize<T>};
+}
 
 template <class T>
 struct DiagonalKernels {
-  // Short rows: one value each, from out[0].
+  // One value for each of `rows`, from out[0].
   static void values(const Pairs& pairs, Range rows, T* out, Report& report);
 
-  // Short rows: their terms, into the same rows of `out`.
-  static void terms(const Pairs& pairs, Range rows, Sink out, Report& report);
+  // NaN if an element is invalid.
+  static double sum_of_part(const Pairs& pairs, size_t row, Range part);
 
-  // The sum over some columns of one row, NaN if one is invalid. A non-null `terms` is the row.
-  static double part_of_row(const Pairs& pairs, size_t row, Range columns, std::byte* terms);
+  // Writes to the same rows and columns of `out`, which may be one of the inputs. The cause that it
+  // reports for a row is from those columns.
+  static void terms(const Pairs& pairs, Range rows, Range columns, const Sink& out, Report& report);
 
   // A shortcut that gives the bits that `values` would, where its result is finite.
   static T one_pair(const OnePair& pair);

@@ -31,6 +31,16 @@ class DomainTest {
   Domain<hn::TFromV<V>> domain_;
 };
 
+// For each of `rows`, from marks[0]: NaN if either Gaussian is invalid in `columns`, and else
+// finite.
+template <class T>
+void mark_pairs(const Pairs& pairs, Range rows, Range columns, T* marks);
+
+// Reports the rows whose mark or value is NaN, with a cause from `columns`.
+template <class T>
+void report_nan_rows(const Pairs& pairs, Range rows, Range columns, const T* values,
+                     Report& report);
+
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -14,9 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-// Each element counts 0, 1 if it is a point, or NaN if it is invalid, and each row is summed.
+// Adds to each row's mark: 1 for each element that is a point, and NaN if one is invalid.
 template <class T>
-void find_health(const Batch& batch, Range rows, Health* out) {
+void mark_rows(const Batch& batch, Range rows, Range columns, T* out) {
   using V = Vec<T>;
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
@@ -25,50 +25,89 @@ void find_health(const Batch& batch, Range rows, Health* out) {
   alignas(kCacheLine) T spreads[kTile + N];
   alignas(kCacheLine) T marks[kTile + kRowSumSlack<T>];
   const DomainTest<V> test(batch.form);
-  const auto elements = [](const Rows& array, Range tile, Range columns, T* spare)
-                            HWY_ATTR -> const T* {
-    const bool one_run =
-        tile.size() == 1 ? array.has_packed_rows() : array.is_plain(columns.size());
-    if (one_run && array.type == kTypeOf<T> && tile.size() * columns.size() >= N) {
-      return reinterpret_cast<const T*>(array.row(tile.begin)) + columns.begin;
+  const auto elements = [](const Rows& array, Range tile, Range part, T* spare)
+                            GAUSSKL_INLINE -> const T* {
+    const bool one_run = tile.size() == 1 ? array.has_packed_rows() : array.is_plain(part.size());
+    if (one_run && array.type == kTypeOf<T> && tile.size() * part.size() >= N) {
+      return reinterpret_cast<const T*>(array.row(tile.begin)) + part.begin;
     }
-    stage_rows(array, tile, columns, spare);
+    stage_rows(array, tile, part, spare);
     return spare;
   };
-  const auto health_of = [](T sum) {
-    return std::isnan(sum) ? Health::kInvalid : sum > 0 ? Health::kHasPoint : Health::kProper;
-  };
-
-  const auto each_mark = [&](Range tile, Range columns, auto use) GAUSSKL_INLINE {
-    const T* mean = elements(batch.mean, tile, columns, means);
-    const T* spread = elements(batch.spread, tile, columns, spreads);
-    const size_t count = std::max(tile.size() * columns.size(), N);
-    for (size_t next = 0; next < count; next += N) {
-      const size_t i = std::min(next, count - N);
-      const V value = hn::LoadU(d, spread + i);
-      use(i, hn::IfThenElse(test.is_valid(hn::LoadU(d, mean + i), value),
-                            hn::IfThenElseZero(test.is_point(value), splat<V>(1)), hn::NaN(d)));
+  // Few columns of many rows, where that is how they lie.
+  const size_t width =
+      std::min(columns.size(),
+               batch.mean.has_packed_columns() || batch.spread.has_packed_columns() ? N : kTile);
+  for (size_t row = rows.begin; row < rows.end; row += kTile / width) {
+    const Range tile{row, std::min(rows.end, row + kTile / width)};
+    for (size_t column = columns.begin; column < columns.end; column += width) {
+      const Range part{column, std::min(columns.end, column + width)};
+      const T* mean = elements(batch.mean, tile, part, means);
+      const T* spread = elements(batch.spread, tile, part, spreads);
+      const size_t count = std::max(tile.size() * part.size(), N);
+      for (size_t next = 0; next < count; next += N) {
+        const size_t i = std::min(next, count - N);
+        const V value = hn::LoadU(d, spread + i);
+        hn::StoreU(
+            hn::IfThenElse(test.is_valid(hn::LoadU(d, mean + i), value),
+                           hn::IfThenElseZero(test.is_point(value), splat<V>(1)), hn::NaN(d)),
+            d, marks + i);
+      }
+      sum_rows(marks, tile.size(), part.size(), means);
+      for (size_t i = 0; i < tile.size(); ++i) out[row - rows.begin + i] += means[i];
     }
-  };
-
-  const size_t dim = batch.dim;
-  if (dim < N) {
-    for (size_t row = rows.begin; row < rows.end; row += kTile / dim) {
-      const Range tile{row, std::min(rows.end, row + kTile / dim)};
-      each_mark(tile, {0, dim},
-                [&](size_t i, V mark) GAUSSKL_INLINE { hn::StoreU(mark, d, marks + i); });
-      sum_rows(marks, tile.size(), dim, means);
-      out = std::transform(means, means + tile.size(), out, health_of);
-    }
-    return;
   }
-  for (size_t row = rows.begin; row < rows.end; ++row) {
-    V sum = hn::Zero(d);
-    for (size_t column = 0; column < dim; column += kTile) {
-      each_mark({row, row + 1}, {std::min(column, dim - N), std::min(dim, column + kTile)},
-                [&](size_t, V mark) GAUSSKL_INLINE { sum += mark; });
-    }
-    *out++ = health_of(sum_lanes<T>(sum));
+}
+
+}  // namespace
+
+template <class T>
+void mark_pairs(const Pairs& pairs, Range rows, Range columns, T* marks) {
+  std::fill_n(marks, rows.size(), 0);
+  for (const Batch* side : {&pairs.p, &pairs.q}) {
+    if (!side->is_standard) mark_rows(*side, rows, columns, marks);
+  }
+}
+
+template <class T>
+void report_nan_rows(const Pairs& pairs, Range rows, Range columns, const T* values,
+                     Report& report) {
+  const Tag<T> d;
+  size_t count = 0;
+  size_t first = 0;
+  for (size_t i = 0; i < rows.size(); i += kLanes<T>) {
+    const auto nan = hn::IsNaN(load_first<T>(d, values + i, rows.size() - i));
+    if (count == 0 && !hn::AllFalse(d, nan))
+      first = rows.begin + i + hn::FindKnownFirstTrue(d, nan);
+    count += hn::CountTrue(d, nan);
+  }
+  if (count == 0) return;
+  // A cause is slow to find, and only the first one's is kept.
+  if (report.code != GAUSSKL_OK && report.first_invalid <= first) {
+    report.invalid_count += report.failed() ? 0 : count;
+  } else {
+    const Fault fault = diagonal_fault(pairs, first, columns);
+    report.merge({fault.code, fault.operand, count, first});
+  }
+}
+
+template void mark_pairs(const Pairs&, Range, Range, float*);
+template void mark_pairs(const Pairs&, Range, Range, double*);
+template void report_nan_rows(const Pairs&, Range, Range, const float*, Report&);
+template void report_nan_rows(const Pairs&, Range, Range, const double*, Report&);
+
+namespace {
+
+template <class T>
+void find_health(const Batch& batch, Range rows, Health* out) {
+  std::array<T, 256> marks;
+  for (size_t row = rows.begin; row < rows.end; row += marks.size()) {
+    const Range block{row, std::min(rows.end, row + marks.size())};
+    std::fill_n(marks.begin(), block.size(), 0);
+    mark_rows(batch, block, {0, batch.dim}, marks.data());
+    out = std::transform(marks.begin(), marks.begin() + block.size(), out, [](T mark) {
+      return std::isnan(mark) ? Health::kInvalid : mark > 0 ? Health::kHasPoint : Health::kProper;
+    });
   }
 }
 
@@ -87,12 +126,25 @@ int32_t diagonal_cause(int32_t form, double mean, double spread) {
   return spread < 0 ? GAUSSKL_NEGATIVE_SPREAD : GAUSSKL_INFINITE_VARIANCE;
 }
 
-int32_t diagonal_cause(const Batch& batch, size_t row) {
+namespace {
+
+int32_t first_cause(const Batch& batch, size_t row, Range columns) {
   int32_t code = GAUSSKL_OK;
-  for (size_t i = 0; i < batch.dim && code == GAUSSKL_OK; ++i) {
+  for (size_t i = columns.begin; i < columns.end && code == GAUSSKL_OK; ++i) {
     code = diagonal_cause(batch.form, batch.mean.at(row, i), batch.spread.at(row, i));
   }
   return code;
+}
+
+}  // namespace
+
+int32_t diagonal_cause(const Batch& batch, size_t row) {
+  return first_cause(batch, row, {0, batch.dim});
+}
+
+Fault diagonal_fault(const Pairs& pairs, size_t row, Range columns) {
+  if (const int32_t code = first_cause(pairs.p, row, columns)) return {code, GAUSSKL_P};
+  return {first_cause(pairs.q, row, columns), GAUSSKL_Q};
 }
 
 void find_diagonal_health(const Batch& batch, Range rows, Health* out) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/batch.h"
+#include "core/report.h"
 #include "math/scalar.h"
 
 namespace gausskl::impl {
@@ -27,6 +28,9 @@ int32_t diagonal_cause(int32_t form, double mean, double spread);
 
 // GAUSSKL_OK, or the cause of a Gaussian's first invalid element.
 int32_t diagonal_cause(const Batch& batch, size_t row);
+
+// The same for a pair's p, or else its q, among some columns.
+Fault diagonal_fault(const Pairs& pairs, size_t row, Range columns);
 
 enum class Health : uint8_t { kProper, kHasPoint, kInvalid };
 

@@ -1,6 +1,8 @@
 // Finds the policy of a Divergence. A policy has:
 //
 //   parts        its diagonal term's parts, for two trusted spreads of a form that compares exactly
+//   kWeightIsOfQ if so, the weight is the form's own for q, and the other part is `spread_part`
+//   Rough        optionally, a rough tier for the rows that `has_rough_tier` accepts
 //   value        its formula, in the primitives of any kernel's pair: full, careful or wide
 //   gradient     likewise
 //   kDirections  the KL divergences whose features a bank joins for it
@@ -16,6 +18,9 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
+
+template <class D>
+concept HasRoughTier = requires { D::template has_rough_tier<float>(forms[0], 0); };
 
 // Calls body(policy).
 template <class Body>

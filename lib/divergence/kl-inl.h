@@ -6,7 +6,7 @@
 #define GAUSSKL_DIVERGENCE_KL_INL_H
 #endif
 
-#include "divergence/term_parts-inl.h"
+#include "divergence/rough_kl-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -14,6 +14,19 @@ namespace gausskl::impl::HWY_NAMESPACE {
 struct Kl {
   static constexpr std::array kDirections{Direction::kForward};
 
+  static constexpr bool kWeightIsOfQ = true;
+
+  template <class Form, class V>
+  using Rough = RoughKl<Form, V>;
+  template <class T>
+  static constexpr bool has_rough_tier(const FormInfo& form, size_t length) {
+    return has_rough_kl<T>(form, length);
+  }
+
+  template <class Form, class V>
+  static HWY_INLINE V spread_part(V p, V q, Bits<V>& doubt) {
+    return Form::gap(p, q, doubt);
+  }
   template <class Form, class V>
   static HWY_INLINE TermParts<V> parts(V p, V q, Bits<V>& doubt) {
     return {Form::gap(p, q, doubt), Form::weight(q, doubt)};

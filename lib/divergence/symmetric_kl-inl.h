@@ -15,6 +15,8 @@ namespace gausskl::impl::HWY_NAMESPACE {
 struct SymmetricKl {
   static constexpr std::array kDirections{Direction::kForward, Direction::kBackward};
 
+  static constexpr bool kWeightIsOfQ = false;
+
   // The logarithms cancel, and the spread part is ½·(r − 1)²/r.
   template <class Form, class V>
   static HWY_INLINE TermParts<V> parts(V p, V q, Bits<V>& doubt) {

@@ -1,4 +1,4 @@
-// Serial kernels for the gradient of KL(p‖q).
+// Serial kernels for gradients.
 #pragma once
 
 #include <array>
@@ -36,8 +36,9 @@ struct GradientJob {
   std::array<Target, kInputCount> targets;
 };
 
+// Returns whether it met a weight that is not finite.
 template <class T>
-void diagonal_gradient(const GradientJob& job, Range rows, Report& report);
+bool diagonal_gradient(const GradientJob& job, Range rows, Report& report);
 
 template <class T>
 void full_gradient(const GradientJob& job, Range rows, Report& report);

@@ -1,5 +1,4 @@
 sources += files(
-  'careful.cpp',
   'diagonal.cpp',
   'full.cpp',
 )

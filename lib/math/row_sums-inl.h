@@ -7,70 +7,91 @@
 #endif
 
 #include <bit>
+#include <utility>
 
-#include "math/simd-inl.h"
+#include "math/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Adds neighbouring lanes: those of `first` fill the lower half of the result.
-template <class V>
-HWY_INLINE V add_neighbours(V first, V second) {
-  const hn::DFromV<V> d;
-  return hn::ConcatEven(d, second, first) + hn::ConcatOdd(d, second, first);
-}
+struct Add {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    return a + b;
+  }
+};
+struct Multiply {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    return a * b;
+  }
+};
 
-// Folds the vectors leaf(first) to leaf(first + kCount − 1) into one, keeping their order.
-template <size_t kCount, class Leaf>
+// Joins the lanes of each of leaf(first) to leaf(first + kCount − 1), neighbours first, and packs
+// the results into one vector in that order.
+template <size_t kCount, class Join = Add, class Leaf>
 HWY_INLINE auto fold_leaves(size_t first, Leaf leaf) {
   if constexpr (kCount == 1) {
     return leaf(first);
   } else {
-    return add_neighbours(fold_leaves<kCount / 2>(first, leaf),
-                          fold_leaves<kCount / 2>(first + kCount / 2, leaf));
+    const auto low = fold_leaves<kCount / 2, Join>(first, leaf);
+    const auto high = fold_leaves<kCount / 2, Join>(first + kCount / 2, leaf);
+    const hn::DFromV<std::remove_const_t<decltype(low)>> d;
+    return Join()(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
   }
 }
 
-// Adds at(i) lane by lane over a row of at least one vector, whose last vector may overlap the one
-// before. Equal terms round the same way every time, so no lane adds over 16 in sequence.
-// Also calls keep(i, vectors...) on the one or two that it adds in each step.
-template <class T, class At, class Keep>
-HWY_INLINE Vec<T> lane_sums(size_t length, At at, Keep keep) {
-  const Tag<T> d;
-  constexpr size_t N = kLanes<T>;
-  const size_t paired = length / (2 * N) * (2 * N);
-  Vec<T> sum = hn::Zero(d);
-  size_t i = 0;
-  while (i < paired) {
-    Vec<T> block = hn::Zero(d);
-    const size_t end = std::min(paired, i + 32 * N);
-    for (; i < end; i += 2 * N) {
-      const Vec<T> first = at(i);
-      const Vec<T> second = at(i + N);
-      block += first + second;
-      keep(i, first, second);
-    }
-    sum += block;
-  }
-#pragma GCC unroll 1
-  for (; i < length; i += N) {
-    const size_t start = std::min(i, length - N);
-    const Vec<T> last = at(start);
-    keep(start, last);
-    sum += hn::IfThenZeroElse(hn::FirstN(d, i - start), last);
-  }
-  return sum;
+// The same for one vector, with less latency. Every lane gets the result.
+template <class Join = Add, class V>
+HWY_INLINE V fold_lanes(V v) {
+  const hn::DFromV<V> d;
+  constexpr size_t N = hn::MaxLanes(d);
+  v = Join()(v, hn::Reverse2(d, v));
+  if constexpr (N >= 4) v = Join()(v, hn::Reverse4(d, v));
+  if constexpr (N >= 8) v = Join()(v, hn::Reverse8(d, v));
+  if constexpr (N >= 16) v = Join()(v, hn::Reverse(d, v));
+  return v;
 }
 
-// In the order of fold_leaves, but with less latency.
 template <class T>
 HWY_INLINE T sum_lanes(Vec<T> v) {
-  const Tag<T> d;
-  v += hn::Reverse2(d, v);
-  if constexpr (kLanes<T> >= 4) v += hn::Reverse4(d, v);
-  if constexpr (kLanes<T> >= 8) v += hn::Reverse8(d, v);
-  if constexpr (kLanes<T> >= 16) v += hn::Reverse(d, v);
-  return hn::GetLane(v);
+  return hn::GetLane(fold_lanes(v));
+}
+
+// Kahan's sum, since equal terms would otherwise round the same way every time.
+template <class V, bool kMayBeInfinite = false>
+struct LaneTotal {
+  HWY_INLINE void add(V term) {
+    const V corrected = term - lost;
+    const V next = sum + corrected;
+    lost = (next - sum) - corrected;
+    if constexpr (kMayBeInfinite) lost = hn::IfThenElseZero(hn::IsFinite(lost), lost);
+    sum = next;
+  }
+
+  V sum = splat<V>(0);
+  V lost = splat<V>(0);
+};
+
+inline constexpr size_t kBlockVectors = 4;
+
+// The order in which a row of at least one vector is summed. Its `whole` vectors come from next(),
+// and then last() gives any that is left: the row's last lanes, with the repeated ones neutral.
+// They are added one after another into blocks, which go to done(block) for a LaneTotal.
+template <bool kUnrolled = false, class Term, class Next, class Last, class Done>
+HWY_INLINE void each_block_of_row(size_t whole, bool has_last, Term neutral, Next next, Last last,
+                                  Done done) {
+#pragma GCC unroll 1
+  for (; whole >= kBlockVectors; whole -= kBlockVectors) {
+    Term block = next();
+    repeat<kBlockVectors - 1>([&](size_t) GAUSSKL_INLINE { block = block + next(); });
+    done(block);
+  }
+  if (whole == 0 && !has_last) return;
+  Term block = neutral;
+  loop<kUnrolled>(0, whole, 1, [&](size_t) GAUSSKL_INLINE { block = block + next(); });
+  if (has_last) block = block + last();
+  done(block);
 }
 
 // Rows no longer than a vector. Each load spreads several of them into slots of kWidth lanes.
@@ -108,34 +129,53 @@ HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* o
   }
 }
 
-// Rows of two to kMostVectors vectors, the last of which may be partly filled.
-template <size_t kMostVectors, class T>
-HWY_NOINLINE void sum_medium_rows(const T* tile, size_t rows, size_t length, T* out) {
+// Rows of over one vector. Unless kWhole is 0, that is how many whole vectors each has.
+template <size_t kWhole, class T>
+HWY_NOINLINE void sum_longer_rows(const T* tile, size_t rows, size_t length, T* out) {
+  using V = Vec<T>;
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
-  constexpr size_t kWhole = (kMostVectors - 1) * N;
-  if constexpr (kMostVectors > 2) {
-    if (length <= kWhole) return sum_medium_rows<kMostVectors - 1>(tile, rows, length, out);
-  }
-  const auto used = hn::FirstN(d, length - kWhole);
-  const auto in_sequence = [&](size_t row) GAUSSKL_INLINE {
+  const size_t whole = kWhole != 0 ? kWhole : length / N;
+  const auto repeated = hn::FirstN(d, N - length % N);
+  const auto lane_sums = [&](size_t row) GAUSSKL_INLINE {
     const T* terms = tile + row * length;
-    Vec<T> sum = hn::LoadU(d, terms);
-    for (size_t i = N; i < kWhole; i += N) sum += hn::LoadU(d, terms + i);
-    return sum + hn::IfThenElseZero(used, hn::LoadU(d, terms + kWhole));
+    const T* last = terms + length - N;
+    LaneTotal<V, true> total;
+    bool first = true;
+    // Below a whole block, a last vector that is all neutral changes nothing.
+    each_block_of_row<kWhole != 0>(
+        whole, (kWhole != 0 && kWhole < kBlockVectors) || length % N != 0, splat<V>(-0.0),
+        [&]() GAUSSKL_INLINE { return hn::LoadU(d, std::exchange(terms, terms + N)); },
+        [&]() GAUSSKL_INLINE { return hn::IfThenZeroElse(repeated, hn::LoadU(d, last)); },
+        [&](V block) GAUSSKL_INLINE {
+          if (kWhole != 0 && std::exchange(first, false)) {
+            total.sum = block;
+          } else {
+            total.add(block);
+          }
+        });
+    return total.sum;
   };
   size_t row = 0;
-  for (; row + N <= rows; row += N) hn::StoreU(fold_leaves<N>(row, in_sequence), d, out + row);
-  for (; row < rows; ++row) write(sum_lanes<T>(in_sequence(row)), out, row);
+  if constexpr (kWhole != 0) {
+    for (; row + N <= rows; row += N) hn::StoreU(fold_leaves<N>(row, lane_sums), d, out + row);
+  }
+  for (; row < rows; ++row) write(sum_lanes<T>(lane_sums(row)), out, row);
 }
 
 // How far past its last row sum_rows reads. Those values do not reach any result.
 template <class T>
 inline constexpr size_t kRowSumSlack = kLanes<T> * kLanes<T>;
 
-// For rows of at most one vector.
 template <class T>
 HWY_INLINE void sum_rows(const T* tile, size_t rows, size_t length, T* out) {
+  if (length > kLanes<T>) {
+    constexpr std::array kByWhole{sum_longer_rows<0, T>, sum_longer_rows<1, T>,
+                                  sum_longer_rows<2, T>, sum_longer_rows<3, T>,
+                                  sum_longer_rows<4, T>, sum_longer_rows<5, T>};
+    const size_t whole = length / kLanes<T>;
+    return kByWhole[whole < kByWhole.size() ? whole : 0](tile, rows, length, out);
+  }
   if (rows > 2) return sum_short_rows<kLanes<T>>(tile, rows, length, out);
   for (size_t row = 0; row < rows; ++row) {
     const auto used = hn::FirstN(Tag<T>(), length);

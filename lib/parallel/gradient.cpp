@@ -1,5 +1,6 @@
 #include "parallel/gradient.h"
 
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -15,16 +16,33 @@ constexpr size_t kMostParts = 64;
 constexpr size_t kMostSums = size_t{1} << 18;
 constexpr size_t kGrain = 16;
 
+// Returns false if one is NaN.
 template <class T>
-void write_sums(const Target& target, Reduction reduction, const CompensatedSum* sums, size_t parts,
+bool write_sums(const Target& target, Reduction reduction, const CompensatedSum* sums, size_t parts,
                 size_t part_size) {
+  bool defined = true;
   CompensatedSum sum;
   for (size_t column = 0; column < target.length; ++column) {
     for (size_t part = 0; part < parts; ++part) sum.add(sums[part * part_size + column].value());
+    defined &= !std::isnan(sum.value());
     if (reduction == Reduction::kOverPairs)
       write(static_cast<T>(std::exchange(sum, {}).value()), target.rows.address(0, column));
   }
   if (reduction == Reduction::kOverEverything) write(static_cast<T>(sum.value()), target.rows.data);
+  return defined;
+}
+
+// Reports the pairs with a weight that is NaN or infinite.
+Report check_weights(const GradientJob& job) {
+  Report report;
+  const size_t length = job.per_term ? job.pairs.dim() : 1;
+  if (job.upstream.is_constant() && std::isfinite(job.upstream.constant)) return report;
+  for (size_t row = 0; row < job.pairs.count; ++row) {
+    size_t column = 0;
+    while (column < length && std::isfinite(job.upstream.at(row, column))) ++column;
+    if (column < length) report.add_invalid(row, {GAUSSKL_WEIGHT_NOT_FINITE});
+  }
+  return report;
 }
 
 }  // namespace
@@ -32,7 +50,15 @@ void write_sums(const Target& target, Reduction reduction, const CompensatedSum*
 template <class T>
 Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>& reductions,
                 const gausskl_options& options) {
-  const auto kernel = job.pairs.is_full() ? full_gradient<T> : diagonal_gradient<T>;
+  // The full kernel does not look at its weights, which are few beside its work.
+  std::atomic<bool> doubts_weights = job.pairs.is_full();
+  const auto kernel = [&](const GradientJob& own, Range rows, Report& report) {
+    if (own.pairs.is_full()) return full_gradient<T>(own, rows, report);
+    if (diagonal_gradient<T>(own, rows, report)) doubts_weights = true;
+  };
+  const auto checked = [&](const Report& report) {
+    return report.code == GAUSSKL_OK && doubts_weights ? check_weights(job) : report;
+  };
   const size_t count = job.pairs.count;
   const double work = kWorkPerValue * work_per_pair(job.pairs) * static_cast<double>(count);
   const Team team(options, work);
@@ -42,8 +68,10 @@ Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>
   for (size_t i = 0; i < kInputCount; ++i)
     starts[i + 1] = starts[i] + (reductions[i] == Reduction::kNone ? 0 : job.targets[i].length);
   const size_t part_size = starts.back();
-  if (part_size == 0)
-    return team.split(count, grain, [&](Range rows, Report& report) { kernel(job, rows, report); });
+  if (part_size == 0) {
+    return checked(
+        team.split(count, grain, [&](Range rows, Report& report) { kernel(job, rows, report); }));
+  }
 
   // Each part has sums of its own, and the parts do not depend on the threads.
   const size_t wanted_parts = std::clamp<size_t>(
@@ -52,7 +80,7 @@ Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>
   const size_t parts = divide_up(count, rows_per_part);
   Buffer<CompensatedSum> sums;
   if (!sums.allocate(parts * part_size)) return Report::out_of_memory();
-  const Report outcome = team.split(parts, 1, [&](Range share, Report& report) {
+  Report outcome = checked(team.split(parts, 1, [&](Range share, Report& report) {
     for (size_t part = share.begin; part < share.end; ++part) {
       CompensatedSum* own = &sums[part * part_size];
       std::uninitialized_default_construct_n(own, part_size);
@@ -62,10 +90,15 @@ Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>
       }
       kernel(summing, {part * rows_per_part, std::min(count, (part + 1) * rows_per_part)}, report);
     }
-  });
+  }));
   for (size_t i = 0; i < kInputCount && !outcome.failed(); ++i) {
-    if (reductions[i] != Reduction::kNone)
-      write_sums<T>(job.targets[i], reductions[i], sums.get() + starts[i], parts, part_size);
+    if (reductions[i] == Reduction::kNone) continue;
+    const bool defined =
+        write_sums<T>(job.targets[i], reductions[i], sums.get() + starts[i], parts, part_size);
+    if (!defined && outcome.code == GAUSSKL_OK) {
+      outcome.add_invalid(0, {GAUSSKL_UNDEFINED_SUM,
+                              &job.pairs.side_of(i) == &job.pairs.p ? GAUSSKL_P : GAUSSKL_Q});
+    }
   }
   return outcome;
 }

@@ -2,54 +2,50 @@
 
 #include <array>
 
-#include "diagonal/careful.h"
-#include "diagonal/kernels.h"
-#include "full/kernels.h"
+#include "diagonal/validity.h"
 #include "pairs/values.h"
 
 namespace gausskl::impl {
 namespace {
 
-// Adds part(range, report) over [0, count), cut into parts by the count and `least` alone.
+// Adds part(range, report) over the parts.
 template <class Part>
-Report add_parts(const Team& team, size_t count, size_t least, double& total, Part part) {
-  constexpr size_t kMostParts = 128;
-  const size_t length = round_up(divide_up(count, kMostParts), least);
-  const size_t parts = divide_up(count, length);
-  std::array<double, kMostParts> sums;
-  const Report report = team.split(parts, 1, [&](Range share, Report& own) {
-    for (size_t i = share.begin; i < share.end; ++i) {
-      sums[i] = part(Range{i * length, std::min(count, (i + 1) * length)}, own);
-    }
+Report add_parts(const Team& team, Parts parts, double& total, Part part) {
+  std::array<double, Parts::kMost> sums;
+  const Report report = team.split(parts.count(), 1, [&](Range share, Report& own) {
+    for (size_t i = share.begin; i < share.end; ++i) sums[i] = part(parts[i], own);
   });
   CompensatedSum sum;
-  for (size_t i = 0; i < parts; ++i) sum.add(sums[i]);
+  for (size_t i = 0; i < parts.count(); ++i) sum.add(sums[i]);
   total = sum.value();
   return report;
 }
 
 template <class T>
-bool has_long_rows(const Pairs& pairs) {
-  return !pairs.is_full() && pairs.dim() > kTileSize<T>;
+T value_of_long_row(const Pairs& pairs, size_t row, const Team& team, Report& report) {
+  double sum = 0;
+  add_parts(team, parts_of_row<T>(pairs.dim()), sum,
+            [&](Range part, Report&) { return DiagonalKernels<T>::sum_of_part(pairs, row, part); });
+  if (std::isnan(sum)) report.add_invalid(row, diagonal_fault(pairs, row, {0, pairs.dim()}));
+  return static_cast<T>(sum);
 }
 
-// One row longer than a tile. It writes `terms` if that is not null, and otherwise gives the value.
 template <class T>
-T long_row(const Pairs& pairs, size_t row, std::byte* terms, const Team& team, Report& report) {
-  double sum = 0;
-  add_parts(team, pairs.dim(), 2 * kTileSize<T>, sum, [&](Range columns, Report&) {
-    return DiagonalKernels<T>::part_of_row(pairs, row, columns, terms);
+void terms_of_long_row(const Pairs& pairs, size_t row, const Sink& out, const Team& team,
+                       Report& report) {
+  // Each share finds its own cause, since the others may be writing over their inputs.
+  const Report found = team.split(pairs.dim(), kPieceSize<T>, [&](Range columns, Report& own) {
+    DiagonalKernels<T>::terms(pairs, {row, row + 1}, columns, out, own);
+    own.first_invalid = columns.begin + (own.operand == GAUSSKL_Q ? pairs.dim() : 0);
   });
-  if (!std::isnan(sum)) return static_cast<T>(sum);
-  report.add_invalid(row, diagnose(pairs, row));
-  for (size_t i = 0; terms != nullptr && i < pairs.dim(); ++i) write(kNaN<T>, terms, i);
-  return kNaN<T>;
+  if (found.code == GAUSSKL_OK) return;
+  report.add_invalid(row, {found.code, found.operand});
+  for (size_t i = 0; i < pairs.dim(); ++i) write(kNaN<T>, out.address(row, i));
 }
 
 // Whether the threads do better inside each row than with rows of their own.
-template <class T>
 bool splits_rows(const Pairs& pairs, const Team& team) {
-  return has_long_rows<T>(pairs) && pairs.count < 8 * team.size() && pairs.count % team.size() != 0;
+  return !pairs.is_full() && pairs.count < 8 * team.size() && pairs.count % team.size() != 0;
 }
 
 // Shares start at whole vectors of pairs where a pair is cheap enough for that to matter.
@@ -58,15 +54,15 @@ size_t grain_for(const Pairs& pairs) { return pairs.dim() <= 32 ? 16 : 1; }
 // Calls consume(rows, values) on a few values at a time. `team` works inside long rows.
 template <class T, class Consume>
 void each_block(const Pairs& pairs, Range rows, const Team& team, Report& report, Consume consume) {
-  constexpr size_t kBlock = 4096 / sizeof(T);
+  constexpr size_t kBlock = 2048 / sizeof(T);
   alignas(64) std::array<T, kBlock> block;
   for (size_t row = rows.begin; row < rows.end; row += kBlock) {
     const Range range{row, std::min(rows.end, row + kBlock)};
     if (team.size() == 1) {
-      Paired<T>::serial_values(pairs, range, block.data(), report);
+      pair_values(pairs, range, block.data(), report);
     } else {
       for (size_t i = 0; i < range.size(); ++i) {
-        block[i] = long_row<T>(pairs, row + i, nullptr, team, report);
+        block[i] = value_of_long_row<T>(pairs, row + i, team, report);
       }
     }
     if (report.failed()) return;
@@ -80,10 +76,9 @@ struct Teams {
   Team inside;
 };
 
-template <class T>
 Teams teams_for(const Pairs& pairs, const gausskl_options& options) {
   Teams teams{{options, work_per_pair(pairs) * static_cast<double>(pairs.count)}, Team::alone()};
-  if (teams.across.size() > 1 && splits_rows<T>(pairs, teams.across)) {
+  if (teams.across.size() > 1 && splits_rows(pairs, teams.across)) {
     const Team inside(options, work_per_pair(pairs));
     if (inside.size() > 1) teams = {Team::alone(), inside};
   }
@@ -102,20 +97,11 @@ double work_per_pair(const Pairs& pairs) {
 }
 
 template <class T>
-void Paired<T>::serial_values(const Pairs& pairs, Range rows, T* out, Report& report) {
-  if (pairs.is_full()) return FullKernels<T>::values(pairs, rows, out, report);
-  if (!has_long_rows<T>(pairs)) return DiagonalKernels<T>::values(pairs, rows, out, report);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    write(long_row<T>(pairs, rows.begin + i, nullptr, Team::alone(), report), out, i);
-  }
-}
-
-template <class T>
 Report Paired<T>::values(const Pairs& pairs, Sink out, const gausskl_options& options) {
-  const Teams teams = teams_for<T>(pairs, options);
+  const Teams teams = teams_for(pairs, options);
   return teams.across.split(pairs.count, grain_for(pairs), [&](Range rows, Report& report) {
     if (out.is_plain(1) && teams.inside.size() == 1) {
-      return serial_values(pairs, rows, reinterpret_cast<T*>(out.row(rows.begin)), report);
+      return pair_values(pairs, rows, reinterpret_cast<T*>(out.row(rows.begin)), report);
     }
     each_block<T>(pairs, rows, teams.inside, report, [&](Range block, const T* values) {
       for (size_t i = 0; i < block.size(); ++i) write(values[i], out.row(block.begin + i));
@@ -125,12 +111,12 @@ Report Paired<T>::values(const Pairs& pairs, Sink out, const gausskl_options& op
 
 template <class T>
 Report Paired<T>::terms(const Pairs& pairs, Sink out, const gausskl_options& options) {
-  const Teams teams = teams_for<T>(pairs, options);
+  const Teams teams = teams_for(pairs, options);
   return teams.across.split(pairs.count, grain_for(pairs), [&](Range rows, Report& report) {
-    if (!has_long_rows<T>(pairs)) return DiagonalKernels<T>::terms(pairs, rows, out, report);
-    for (size_t row = rows.begin; row < rows.end; ++row) {
-      long_row<T>(pairs, row, out.row(row), teams.inside, report);
-    }
+    if (teams.inside.size() == 1)
+      return DiagonalKernels<T>::terms(pairs, rows, {0, pairs.dim()}, out, report);
+    for (size_t row = rows.begin; row < rows.end; ++row)
+      terms_of_long_row<T>(pairs, row, out, teams.inside, report);
   });
 }
 
@@ -145,12 +131,12 @@ Report Paired<T>::sum(const Pairs& pairs, double& total, const gausskl_options& 
     total = value;
     return report;
   }
-  const Teams teams = teams_for<T>(pairs, options);
+  const Teams teams = teams_for(pairs, options);
   // Parts are long enough to repay the work that their rows share, such as factoring one matrix.
   const size_t least_rows =
       pairs.is_full() ? std::max<size_t>(8, 2048 / pairs.dim() / 16 * 16)
-                      : round_up(divide_up(8 * kTileSize<T>, pairs.dim()), grain_for(pairs));
-  return add_parts(teams.across, pairs.count, least_rows, total, [&](Range rows, Report& report) {
+                      : round_up(divide_up(16 * kPieceSize<T>, pairs.dim()), grain_for(pairs));
+  return add_parts(teams.across, {pairs.count, least_rows}, total, [&](Range rows, Report& report) {
     CompensatedSum part;
     each_block<T>(pairs, rows, teams.inside, report, [&](Range block, const T* values) {
       part.add(DiagonalKernels<T>::total(values, block.size()));
@@ -158,13 +144,6 @@ Report Paired<T>::sum(const Pairs& pairs, double& total, const gausskl_options& 
     return part.value();
   });
 }
-
-template <class T>
-void pair_values(const Pairs& pairs, Range rows, T* out, Report& report) {
-  Paired<T>::serial_values(pairs, rows, out, report);
-}
-template void pair_values(const Pairs&, Range, float*, Report&);
-template void pair_values(const Pairs&, Range, double*, Report&);
 
 template struct Paired<float>;
 template struct Paired<double>;

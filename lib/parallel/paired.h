@@ -14,9 +14,6 @@ struct Paired {
   static Report values(const Pairs& pairs, Sink out, const gausskl_options& options);
   static Report terms(const Pairs& pairs, Sink out, const gausskl_options& options);
   static Report sum(const Pairs& pairs, double& total, const gausskl_options& options);
-
-  // On this thread: one value for each of `rows`, from out[0].
-  static void serial_values(const Pairs& pairs, Range rows, T* out, Report& report);
 };
 
 }  // namespace gausskl::impl

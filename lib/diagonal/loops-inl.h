@@ -1,0 +1,193 @@
+// The hot loops for values, and the means to choose one.
+//
+// A tier is a way to compute terms: the exact one, or a divergence's rough one. It has
+//   parts, spread, weight   a term's parts: both, or each where the weight is of q
+//   term                    the term from those
+//   kLogarithms             if not 0, a row's sum still lacks that many logarithms of Π spread
+#if defined(GAUSSKL_DIAGONAL_LOOPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIAGONAL_LOOPS_INL_H
+#undef GAUSSKL_DIAGONAL_LOOPS_INL_H
+#else
+#define GAUSSKL_DIAGONAL_LOOPS_INL_H
+#endif
+
+#include "diagonal/plan.h"
+#include "diagonal/runs-inl.h"
+#include "divergence/divergences-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+template <class D, class Form, class V>
+struct ExactTier {
+  static constexpr uint64_t kDoubt = Form::kDoubt;
+  static constexpr int kUnit = Form::kUnit;
+  static constexpr double kUnitWeight = 0.5;
+  static constexpr int kLogarithms = 0;
+
+  static HWY_INLINE V spread(V p, V q, Bits<V>& doubt) {
+    return D::template spread_part<Form>(p, q, doubt);
+  }
+  static HWY_INLINE V weight(V q, Bits<V>& doubt) { return Form::weight(q, doubt); }
+  static HWY_INLINE TermParts<V> parts(V p, V q, Bits<V>& doubt) {
+    return D::template parts<Form>(p, q, doubt);
+  }
+  static HWY_INLINE V term(TermParts<V> parts, V delta) { return term_of(parts, delta); }
+};
+
+// One run of the parts that all rows share, as far as the plan's Sharing goes. Doubted ones are
+// NaN.
+template <class T>
+struct Hoisted {
+  T* spread = nullptr;
+  T* weight = nullptr;
+};
+
+// The parts and the difference of the means at byte i of a run whose inputs are stored as S.
+template <class Tier, Sharing kSharing, class S, class T>
+struct RunReader {
+  using V = Vec<T>;
+  static constexpr std::array<bool, kInputCount> kReads{
+      true, kSharing != Sharing::kParts, kSharing != Sharing::kStandard,
+      kSharing == Sharing::kNothing || kSharing == Sharing::kWeights};
+
+  HWY_INLINE RunReader(const Runs& runs, size_t run, Hoisted<T> parts) : hoisted(parts) {
+    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      if (kReads[input]) at[input] = runs.at(run, input);
+    });
+  }
+
+  [[nodiscard]] HWY_INLINE V input(Input which, ptrdiff_t i) const {
+    return in_register(load<S>(Tag<T>(), at[which] + i));
+  }
+
+  [[nodiscard]] HWY_INLINE V delta(ptrdiff_t i) const {
+    if constexpr (kSharing == Sharing::kStandard) return input(kMeanP, i);
+    return load<S>(Tag<T>(), at[kMeanP] + i) - load<S>(Tag<T>(), at[kMeanQ] + i);
+  }
+
+  HWY_INLINE TermParts<V> parts(ptrdiff_t i, Bits<V>& doubt) const {
+    const auto kept = [i](const T* run) GAUSSKL_INLINE {
+      return vector_at<T>(reinterpret_cast<const std::byte*>(run) + i, 0);
+    };
+    if constexpr (kSharing == Sharing::kStandard) {
+      return {Tier::spread(input(kSpreadP, i), splat<V>(Tier::kUnit), doubt),
+              splat<V>(Tier::kUnitWeight)};
+    } else if constexpr (kSharing == Sharing::kWeights) {
+      return {Tier::spread(input(kSpreadP, i), input(kSpreadQ, i), doubt), kept(hoisted.weight)};
+    } else if constexpr (kSharing == Sharing::kParts) {
+      return {kept(hoisted.spread), kept(hoisted.weight)};
+    } else {
+      return Tier::parts(input(kSpreadP, i), input(kSpreadQ, i), doubt);
+    }
+  }
+
+  HWY_INLINE void fetch(ptrdiff_t i) const {
+    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      if (kReads[input]) prefetch(at[input], static_cast<size_t>(i));
+    });
+  }
+
+  Addresses at{};
+  Hoisted<T> hoisted;
+};
+
+// The elements that a row loop's lanes add up, in bytes from the start of a run.
+struct Strand {
+  ptrdiff_t start;
+  ptrdiff_t step;
+  size_t whole;
+  bool has_last;
+  ptrdiff_t last;
+  size_t repeated;  // lanes of the last vector
+};
+
+template <class T>
+constexpr Strand along_row(size_t length, size_t element_bytes) {
+  constexpr size_t N = kLanes<T>;
+  return {0,
+          static_cast<ptrdiff_t>(N * element_bytes),
+          length / N,
+          length % N != 0,
+          static_cast<ptrdiff_t>((length - N) * element_bytes),
+          N - length % N};
+}
+
+// Writes each run's exact terms. Returns false if one is doubted or their sum overflows.
+template <class T>
+using TermLoop = bool (*)(const Runs& runs, Hoisted<T> hoisted, Stream out);
+
+// Writes a vector of sums for each run, NaN in the lanes that it doubts, and one of products if the
+// tier has logarithms.
+template <class T>
+using RowLoop = void (*)(const Runs& runs, const Strand& strand, Hoisted<T> hoisted, T* sums,
+                         T* products);
+
+// Fills `out` from the first run.
+template <class T>
+using HoistLoop = void (*)(const Runs& runs, size_t length, Hoisted<T> out);
+
+template <class T>
+struct RowTier {
+  RowLoop<T> loop = nullptr;  // null for the exact tier of half-precision storage
+  HoistLoop<T> hoist = nullptr;
+  int logarithms = 0;
+};
+
+struct LoopKey {
+  Divergence divergence;
+  Sharing sharing;
+  int32_t form;
+  int32_t storage;
+};
+
+template <class T>
+TermLoop<T> choose_term_loop(LoopKey key);
+template <class T>
+RowTier<T> choose_exact_tier(LoopKey key);
+template <class T>
+RowTier<T> choose_rough_tier(LoopKey key);
+
+// Calls body(sharing, storage) with constants for a key's, among those that plans have.
+template <class T, class D, class Form, class Body>
+HWY_INLINE auto with_variant(LoopKey key, Body body) {
+  const auto stored = [&](auto sharing) GAUSSKL_INLINE {
+    if constexpr (std::is_same_v<T, double>) {
+      return body(sharing, std::type_identity<double>());
+    } else {
+      return with_storage<T>(key.storage,
+                             [&](auto storage) GAUSSKL_INLINE { return body(sharing, storage); });
+    }
+  };
+  using enum Sharing;
+  if (key.sharing == kParts)
+    return body(std::integral_constant<Sharing, kParts>(), std::type_identity<T>());
+  if constexpr (D::kWeightIsOfQ) {
+    if (key.sharing == kStandard) return stored(std::integral_constant<Sharing, kStandard>());
+    if constexpr (Form::kLogarithmic) {
+      if (key.sharing == kWeights)
+        return body(std::integral_constant<Sharing, kWeights>(), std::type_identity<T>());
+    }
+  }
+  return stored(std::integral_constant<Sharing, kNothing>());
+}
+
+// Calls body(divergence, form) with the policies.
+template <class T, class Body>
+HWY_INLINE auto with_policies(Divergence divergence, int32_t form, Body body) {
+  return with_divergence(divergence, [&](auto policy) GAUSSKL_INLINE {
+    return with_paired_form<Vec<T>>(
+        form, [&](auto paired) GAUSSKL_INLINE { return body(policy, paired); });
+  });
+}
+
+// Once both parts are hoisted, every exact tier is the same loop.
+template <class D, class Form, Sharing kSharing, class V>
+using ExactTierFor =
+    std::conditional_t<kSharing == Sharing::kParts,
+                       ExactTier<Kl, DiagonalForm<GAUSSKL_VARIANCE, V>, V>, ExactTier<D, Form, V>>;
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

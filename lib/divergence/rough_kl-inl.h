@@ -1,0 +1,92 @@
+// The rough tier of KL, which gives a row, not each term, its accuracy:
+//
+//     2·KL = Σ (r − 1 + Δ²/vq) − ln Π r
+//
+// docs/mathematics.md shows that this keeps 32 ε for a result between the limits below.
+#if defined(GAUSSKL_DIVERGENCE_ROUGH_KL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_DIVERGENCE_ROUGH_KL_INL_H
+#undef GAUSSKL_DIVERGENCE_ROUGH_KL_INL_H
+#else
+#define GAUSSKL_DIVERGENCE_ROUGH_KL_INL_H
+#endif
+
+#include "divergence/term_parts-inl.h"
+#include "math/short_exp-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+// The lowest KL for each element of a row.
+inline constexpr double kLeastRoughKl = HWY_NATIVE_FMA ? 1.0 / 8 : 1.0 / 4;
+// Below it no log-variances are 64 apart, where their difference would round by over 16 ε.
+inline constexpr double kLargestRoughKl = 3e27;
+
+template <class Form, class V>
+struct RoughKl {
+  // A plain spread below this has a normal reciprocal.
+  static constexpr uint64_t kDoubt =
+      Form::kLogarithmic ? kExponentDoubt<V> : (2 * kExponentBias<V> - 1) * kBinade<V>;
+  static constexpr int kUnit = Form::kUnit;
+  static constexpr double kUnitWeight = 1;
+  // The logarithm of the product of the ratios is subtracted this many times.
+  static constexpr int kLogarithms = Form::kLogarithmic ? 0 : Form::kVariancePower == 2 ? 2 : 1;
+
+  // For a logarithmic form these are eˣ − 1 − x and 1/vq.
+  static HWY_INLINE V spread(V p, V q, Bits<V>& doubt) {
+    if constexpr (Form::kLogarithmic) {
+      const V x = Form::log_variance(p - q);
+      check_exponent(x, doubt);
+      const ShortExp<V> ratio(x);
+      return hn::MulAdd(ratio.power, ratio.rest, splat<V>(-1) - x);
+    } else {
+      // A zero shows in the product, but two negative spreads would not.
+      raise_doubt(doubt, bits_of(p));
+      raise_doubt(doubt, bits_of(q));
+      return Form::kVariancePower < 0 ? q / p : p * weight(q, doubt);
+    }
+  }
+  // For the others they are the ratio of the spreads, and 1/vq or its root.
+  static HWY_INLINE V weight(V q, Bits<V>& doubt) {
+    if constexpr (Form::kLogarithmic) {
+      check_exponent(Form::log_variance(q), doubt);
+      const ShortExp<V> inverse(hn::Neg(Form::log_variance(q)));
+      return inverse.power * inverse.rest;
+    } else {
+      return Form::kVariancePower < 0 ? q : splat<V>(1) / q;
+    }
+  }
+  static HWY_INLINE TermParts<V> parts(V p, V q, Bits<V>& doubt) {
+    return {spread(p, q, doubt), weight(q, doubt)};
+  }
+
+  // Trusts half the exponent range. A partial product that left the whole range came back by a
+  // ratio so large that the loss does not count.
+  static HWY_INLINE void check_product(V product, Bits<V>& doubt) {
+    using Half = Scales<V, (kExponentBias<V> + 1) / 2>;
+    raise_doubt(doubt, bits_of(product) + splat<Bits<V>>(kDoubt - Half::kLowest - Half::kLimit));
+    raise_doubt(doubt, splat<Bits<V>>(kDoubt + Half::kLowest) - bits_of(product));
+  }
+
+  static HWY_INLINE V term(TermParts<V> parts, V delta) {
+    const V one = splat<V>(1);
+    if constexpr (kLogarithms == 2) {
+      const V z = delta * parts.weight;
+      return hn::MulAdd(z, z, hn::MulSub(parts.spread, parts.spread, one));
+    } else {
+      return term_of<V>({kLogarithms == 0 ? parts.spread : parts.spread - one, parts.weight},
+                        delta);
+    }
+  }
+};
+
+// On shorter rows it gains nothing, and for a plain form its bound does not hold.
+template <class T>
+constexpr bool has_rough_kl(const FormInfo& form, size_t length) {
+  constexpr size_t N = kLanes<T>;
+  return length >= std::max<size_t>(form.logarithmic ? N + N / 2 : 3 * N, 16);
+}
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,222 @@
+// With r = vp/vq and Δ = mp − mq, the derivatives of a term of KL(p‖q) are
+//
+//     ∂/∂mp = Δ/vq = −∂/∂mq      ∂/∂ln vp = ½·(r − 1)      ∂/∂ln vq = −½·(r − 1 + Δ²/vq)
+//
+// and each form's policy gives r − 1 without cancellation.
+#if defined(GAUSSKL_GRADIENT_DIAGONAL_LOOPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GAUSSKL_GRADIENT_DIAGONAL_LOOPS_INL_H
+#undef GAUSSKL_GRADIENT_DIAGONAL_LOOPS_INL_H
+#else
+#define GAUSSKL_GRADIENT_DIAGONAL_LOOPS_INL_H
+#endif
+
+#include "diagonal/runs-inl.h"
+#include "diagonal/validity-inl.h"
+#include "diagonal/wide_pair-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+
+// Beside the inputs, with the spreads in the form that is compared.
+struct GradientStreams {
+  Stream weights;
+  std::array<Stream, kInputCount> slopes;  // of the converted spreads; null for the others
+  std::array<Stream, kInputCount> out;
+};
+
+// Zero wins over infinity and NaN: a masked term adds nothing, whatever it holds.
+template <class V>
+HWY_INLINE V times(V a, V b) {
+  return hn::IfThenZeroElse(hn::Or(a == splat<V>(0), b == splat<V>(0)), a * b);
+}
+
+// Sums a divergence's directions for trusted spreads. With kHasPoints, the lanes in `points` get
+// their limits instead.
+template <class Form, class V, bool kHasPoints = false>
+struct TrustedGradient {
+  template <class Way>
+  HWY_INLINE void add_kl_gradient(Way /*direction*/) {
+    constexpr bool kForward = Way::value == Direction::kForward;
+    constexpr size_t kTo = kForward ? 1 : 0;
+    V half_pull =
+        delta * (is_q_standard && kForward ? splat<V>(0.5) : Form::weight(spreads[kTo], doubt));
+    V excess = Form::half_excess(spreads[1 - kTo], spreads[kTo], doubt);
+    V for_to = hn::NegMulSub(half_pull, delta, excess);
+    if constexpr (kHasPoints) {
+      check_finite(for_to, doubt);
+      const V infinity = splat<V>(kInfinity<double>);
+      const V limit = hn::IfThenElse(points[kTo], hn::IfThenZeroElse(points[1 - kTo], infinity),
+                                     splat<V>(-0.5));
+      half_pull = hn::IfThenElse(points[kTo], times(delta, infinity), half_pull);
+      excess = hn::IfThenElse(hn::Or(points[0], points[1]), limit, excess);
+      for_to = hn::NegMulSub(half_pull, delta, excess);
+    }
+    for_mean = kForward ? half_pull + half_pull : for_mean + (half_pull + half_pull);
+    for_log_variance[1 - kTo] = kForward ? excess : for_log_variance[1 - kTo] + excess;
+    for_log_variance[kTo] = kForward ? for_to : for_log_variance[kTo] + for_to;
+  }
+
+  std::array<V, 2> spreads;
+  V delta;
+  Bits<V>& doubt;
+  bool is_q_standard = false;
+  std::array<MaskOf<V>, 2> points{};
+  V for_mean{};
+  std::array<V, 2> for_log_variance{};
+};
+
+template <class T>
+HWY_INLINE void store_at(Vec<T> value, const std::byte* run, size_t i) {
+  hn::StoreU(value, Tag<T>(), reinterpret_cast<T*>(const_cast<std::byte*>(run)) + i);
+}
+
+// Returns false if it doubts anything. With kStandard, q is neither read nor written.
+template <class D, class Form, bool kStandard, class T>
+HWY_NOINLINE bool gradient_loop(const Runs& runs, const GradientStreams& streams) {
+  using V = Vec<T>;
+  // Only variances are converted to.
+  constexpr bool kMayConvert = !Form::kLogarithmic && Form::kVariancePower == 1;
+  auto doubt = splat<Bits<V>>(0);
+  for (size_t run = 0; run < runs.count; ++run) {
+    Addresses in;
+    Addresses out;
+    Addresses slopes;
+    repeat<kStandard ? 2 : kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      in[input] = runs.streams[input].at(run);
+      out[input] = streams.out[input].at(run);
+      slopes[input] = streams.slopes[input].at(run);
+    });
+    const std::byte* weights = streams.weights.at(run);
+    each_vector<T>(runs.length, [&](size_t i) GAUSSKL_INLINE {
+      const auto input = [&](Input which) GAUSSKL_INLINE { return vector_at<T>(in[which], i); };
+      const auto slope = [&](Input which, V spread) GAUSSKL_INLINE {
+        return kMayConvert && slopes[which] != nullptr ? vector_at<T>(slopes[which], i)
+                                                       : Form::slope(spread);
+      };
+      TrustedGradient<Form, V> pair{
+          {input(kSpreadP), kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ)},
+          kStandard ? input(kMeanP) : input(kMeanP) - input(kMeanQ),
+          doubt,
+          kStandard};
+      D::gradient(pair);
+      const V weight = vector_at<T>(weights, i);
+      const V mean = pair.for_mean * weight;
+      const V spread_p = pair.for_log_variance[0] * slope(kSpreadP, pair.spreads[0]) * weight;
+      store_at<T>(mean, out[kMeanP], i);
+      store_at<T>(spread_p, out[kSpreadP], i);
+      if constexpr (kStandard) {
+        check_finite(mean + spread_p, doubt);
+      } else {
+        const V spread_q = pair.for_log_variance[1] * slope(kSpreadQ, pair.spreads[1]) * weight;
+        store_at<T>(hn::Neg(mean), out[kMeanQ], i);
+        store_at<T>(spread_q, out[kSpreadQ], i);
+        check_finite(mean + spread_p + spread_q, doubt);
+      }
+    });
+  }
+  return hn::AllTrue(Tag<T>(), trusted<V>(doubt, Form::kDoubt));
+}
+
+// One run for the guarded loop.
+struct GuardedGradientRun {
+  Addresses given;
+  Addresses compared;  // the spreads
+  Addresses slopes;
+  Addresses out;
+  const std::byte* weights;
+  const std::byte* marks;  // NaN throughout an invalid pair
+  size_t length;
+};
+
+struct GradientFindings {
+  bool doubted;
+  bool odd_weight;  // NaN or infinite
+};
+
+template <class D, class T>
+HWY_NOINLINE void wide_gradient(const Pairs& pairs, const Elements<Vec<T>>& given,
+                                const Vec<T>& weight, Elements<Vec<T>>& out) {
+  WidePair<Vec<T>> pair(pairs, given);
+  D::gradient(pair);
+  out = pair.gradient(weight);
+}
+
+// For any input at all. It gives gradient_loop's bits wherever that would trust an element.
+template <class D, class Form, class T>
+HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
+                                                    const GuardedGradientRun& given_run) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  const GuardedGradientRun run = given_run;
+  const std::array<DomainTest<V>, 2> tests{DomainTest<V>(pairs.p.form),
+                                           DomainTest<V>(pairs.q.form)};
+  const auto slope_at_point = [](const FormInfo& form) {
+    return form.logarithmic ? static_cast<T>(form.power) : form.power == 0 ? 2 : kInfinity<T>;
+  };
+  const std::array<T, 2> point_slopes{slope_at_point(pairs.p.info()),
+                                      slope_at_point(pairs.q.info())};
+  // An infinite precision's slope is zero, against a factor that may be infinite.
+  const auto needs_wide_points =
+      hn::FirstN(d, pairs.p.info().power < 0 || pairs.q.info().power < 0 ? kLanes<T> : 0);
+  auto all_plain = hn::FirstN(d, kLanes<T>);
+  V weight_check = hn::Zero(d);
+  each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
+    const auto at = [i](const std::byte* array) GAUSSKL_INLINE { return vector_at<T>(array, i); };
+    const std::array points{tests[0].is_point(at(run.given[kSpreadP])),
+                            tests[1].is_point(at(run.given[kSpreadQ]))};
+    const V p = at(run.compared[kSpreadP]);
+    const V q = at(run.compared[kSpreadQ]);
+    // A point takes the other side's spread, so that only that side can be doubted.
+    const V other =
+        hn::IfThenElse(points[1], hn::IfThenElse(points[0], splat<V>(Form::kUnit), p), q);
+    auto doubt = splat<Bits<V>>(0);
+    TrustedGradient<Form, V, true> pair{{hn::IfThenElse(points[0], other, p), other},
+                                        at(run.given[kMeanP]) - at(run.given[kMeanQ]),
+                                        doubt,
+                                        false,
+                                        points};
+    D::gradient(pair);
+    const V weight = at(run.weights);
+    weight_check = hn::MulAdd(weight, hn::Zero(d), weight_check);
+    const auto for_spread = [&](Input input, size_t side) GAUSSKL_INLINE {
+      const V slope =
+          run.slopes[input] != nullptr ? at(run.slopes[input]) : Form::slope(pair.spreads[side]);
+      const V value = pair.for_log_variance[side];
+      return hn::IfThenZeroElse(
+          hn::And(points[side], value == hn::Zero(d)),
+          value * hn::IfThenElse(points[side], splat<V>(point_slopes[side]), slope) * weight);
+    };
+    Elements<V> out{pair.for_mean * weight, for_spread(kSpreadP, 0), {}, for_spread(kSpreadQ, 1)};
+    const auto has_point = hn::Or(points[0], points[1]);
+    check_finite(hn::IfThenZeroElse(has_point, out[kMeanP] + out[kSpreadP] + out[kSpreadQ]), doubt);
+
+    const auto masked = weight == hn::Zero(d);
+    const auto invalid = hn::IsNaN(at(run.marks));
+    const auto settled =
+        hn::AndNot(hn::And(has_point, needs_wide_points), trusted<V>(doubt, Form::kDoubt));
+    all_plain = hn::And(all_plain, hn::AndNot(hn::Or(has_point, invalid), settled));
+    const auto open = hn::Not(hn::Or(settled, hn::Or(masked, invalid)));
+    if (HWY_UNLIKELY(!hn::AllFalse(d, open))) {
+      Elements<V> wide;
+      wide_gradient<D, T>(pairs,
+                          {at(run.given[kMeanP]), at(run.given[kSpreadP]), at(run.given[kMeanQ]),
+                           at(run.given[kSpreadQ])},
+                          weight, wide);
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+        out[input] = hn::IfThenElse(open, wide[input], out[input]);
+      });
+    }
+    out[kMeanQ] = hn::Neg(out[kMeanP]);
+    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      store_at<T>(
+          hn::IfThenZeroElse(masked, hn::IfThenElse(invalid, splat<V>(kNaN<T>), out[input])),
+          run.out[input], i);
+    });
+  });
+  return {!hn::AllTrue(d, all_plain), !hn::AllFalse(d, hn::IsNaN(weight_check))};
+}
+
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
