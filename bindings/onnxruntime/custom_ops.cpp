@@ -2,7 +2,6 @@
 #include <gausskl/gausskl.hpp>
 
 #include <array>
-#include <map>
 #include <optional>
 #include <thread>
 
@@ -70,25 +69,16 @@ std::optional<std::string> read_text(const OrtKernelInfo* info, const char* attr
   return text;
 }
 
-int32_t read_form(const OrtKernelInfo* info, const char* attribute, bool full, int32_t fallback) {
-  static const std::array<std::map<std::string, int32_t>, 2> forms{
-      {{{"variance", GAUSSKL_VARIANCE},
-        {"stddev", GAUSSKL_STDDEV},
-        {"log_variance", GAUSSKL_LOG_VARIANCE},
-        {"log_stddev", GAUSSKL_LOG_STDDEV},
-        {"precision", GAUSSKL_PRECISION},
-        {"softplus_stddev", GAUSSKL_SOFTPLUS_STDDEV}},
-       {{"covariance", GAUSSKL_COVARIANCE},
-        {"precision_matrix", GAUSSKL_PRECISION_MATRIX},
-        {"cholesky", GAUSSKL_CHOLESKY},
-        {"upper_cholesky", GAUSSKL_UPPER_CHOLESKY}}}};
+int32_t read_form(const OrtKernelInfo* info, const char* attribute, Shape shape,
+                  std::optional<int32_t> fallback) {
   const std::optional<std::string> given = read_text(info, attribute);
-  if (!given && fallback != 0) return fallback;
-  const auto& allowed = forms[full ? 1 : 0];
-  const auto found = allowed.find(given.value_or(""));
-  if (found != allowed.end()) return found->second;
+  if (!given && fallback) return *fallback;
   std::string message = std::string("the attribute '") + attribute + "' must be one of:";
-  for (const auto& entry : allowed) message += " " + entry.first;
+  for (const FormInfo& form : forms) {
+    if (form.shape != shape) continue;
+    if (given == form.name) return form.id;
+    message += std::string(" ") + form.name;
+  }
   throw std::invalid_argument(message);
 }
 
@@ -98,7 +88,7 @@ struct VaeKl {
   static constexpr size_t kInputs = 1;
 
   explicit VaeKl(const OrtKernelInfo* info)
-      : form(read_form(info, "form", false, GAUSSKL_LOG_VARIANCE)) {}
+      : form(read_form(info, "form", Shape::diagonal, GAUSSKL_LOG_VARIANCE)) {}
 
   static void infer(const OrtShapeInferContext* context) {
     const Axes moments = declared_input(context, 0);
@@ -127,14 +117,15 @@ struct VaeKl {
 };
 
 // (mean_p, spread_p, mean_q, spread_q) → one value per Gaussian.
-template <bool kFull>
+template <Shape kShape>
 struct PairedKl {
+  static constexpr bool kFull = kShape == Shape::full;
   static constexpr const char* kName = kFull ? "FullKL" : "DiagonalKL";
   static constexpr size_t kInputs = 4;
 
   explicit PairedKl(const OrtKernelInfo* info)
-      : form_p(read_form(info, "form", kFull, 0)),
-        form_q(read_form(info, "q_form", kFull, form_p)) {}
+      : form_p(read_form(info, "form", kShape, std::nullopt)),
+        form_q(read_form(info, "q_form", kShape, form_p)) {}
 
   static void infer(const OrtShapeInferContext* context) {
     const auto p = declared_batch(context, 0);
@@ -234,8 +225,9 @@ OrtCustomOp make_operator() {
 // Sessions borrow the domain, so it lives as long as the library.
 OrtCustomOpDomain* domain() {
   using Domain = std::unique_ptr<OrtCustomOpDomain, Release>;
-  static const std::array operators{make_operator<VaeKl>(), make_operator<PairedKl<false>>(),
-                                    make_operator<PairedKl<true>>()};
+  static const std::array operators{make_operator<VaeKl>(),
+                                    make_operator<PairedKl<Shape::diagonal>>(),
+                                    make_operator<PairedKl<Shape::full>>()};
   static const Domain filled = [] {
     Domain made(fetch<OrtCustomOpDomain*>(GAUSSKL_ORT(CreateCustomOpDomain), "ai.gausskl"));
     for (const OrtCustomOp& op : operators)
