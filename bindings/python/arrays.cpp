@@ -2,9 +2,15 @@
 #include "arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <numpy/arrayscalars.h>
 
 namespace gausskl::python {
 namespace {
+
+// Made as this module loads. A thread that waited for a lazy static would keep the GIL from the
+// thread that is importing.
+nb::handle helpers;
+nb::handle parts_name;
 
 nb::object checked(PyObject* object) {
   if (object == nullptr) throw nb::python_error();
@@ -20,8 +26,21 @@ int32_t type_of(PyArrayObject* array) {
                               : 0;
 }
 
+bool is_number(PyObject* given) { return PyFloat_CheckExact(given) || PyLong_CheckExact(given); }
+
+// Such lists hide no mask or gradient, and Python would take as long to see that as to convert
+// them.
+bool is_list_of_numbers(PyObject* given, int depth_left) {  // NOLINT(misc-no-recursion)
+  if (!PyList_CheckExact(given) || depth_left == 0) return false;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(given); ++i) {
+    PyObject* part = PyList_GET_ITEM(given, i);
+    if (!is_number(part) && !is_list_of_numbers(part, depth_left - 1)) return false;
+  }
+  return true;
+}
+
 // NumPy cannot import bfloat16 by DLPack, so its bits are viewed as uint16.
-Value view_bfloat16(nb::handle tensor, const char* name) {
+Value view_bfloat16(nb::handle tensor) {
   const auto imported = nb::cast<nb::ndarray<nb::ro, nb::device::cpu>>(tensor, false);
   Shape shape;
   Shape strides;
@@ -36,23 +55,18 @@ Value view_bfloat16(nb::handle tensor, const char* name) {
   nb::capsule owner(new Imported(imported),
                     [](void* held) noexcept { delete static_cast<Imported*>(held); });
   PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(view.ptr()), owner.release().ptr());
-  return {view, GAUSSKL_BFLOAT16, 0, name};
+  return {view, GAUSSKL_BFLOAT16};
 }
 
 }  // namespace
 
-void import_numpy() {
+void import_dependencies() {
   if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
+  helpers = nb::module_::import_("gausskl._arrays").release();
+  parts_name = checked(PyUnicode_InternFromString("_parts")).release();
 }
 
-size_t count_of(Dims dims) {
-  size_t count = 1;
-  for (const npy_intp size : dims) {
-    if (__builtin_mul_overflow(count, size, &count))
-      throw nb::value_error(gausskl_message(GAUSSKL_TOO_LARGE));
-  }
-  return count;
-}
+PyObject* parts_attribute() { return parts_name.ptr(); }
 
 nb::tuple to_tuple(Dims dims) {
   nb::list sizes;
@@ -62,42 +76,48 @@ nb::tuple to_tuple(Dims dims) {
 
 std::string to_text(Dims dims) { return nb::repr(to_tuple(dims)).c_str(); }
 
-nb::object helper(const char* name) { return nb::module_::import_("gausskl._arrays").attr(name); }
+nb::object helper(const char* name) { return helpers.attr(name); }
 
 Value read_value(nb::handle given, const char* name) {
   if (PyArray_CheckExact(given.ptr())) {
     const int32_t type = type_of(reinterpret_cast<PyArrayObject*>(given.ptr()));
-    if (type != 0) return {nb::borrow(given), type, 0, name};
+    if (type != 0) return {nb::borrow(given), type};
   }
-  if (PyFloat_CheckExact(given.ptr()) || PyLong_CheckExact(given.ptr())) {
-    return {{}, 0, nb::cast<double>(nb::float_(given)), name};
+  if (is_number(given.ptr())) return {{}, 0, nb::cast<double>(nb::float_(given))};
+  if (is_list_of_numbers(given.ptr(), NPY_MAXDIMS)) {
+    if (PyObject* array = PyArray_FROM_OT(given.ptr(), NPY_DOUBLE))
+      return {nb::steal(array), GAUSSKL_FLOAT64};
+    PyErr_Clear();  // as_array words the error
   }
-  static const nb::handle as_array = helper("as_array").release();
-  const nb::object array = as_array(given, name);
-  if (!PyArray_Check(array.ptr())) return view_bfloat16(array, name);
+  const nb::object array = helper("as_array")(given, name);
+  if (!PyArray_Check(array.ptr())) return view_bfloat16(array);
   const int32_t type = type_of(reinterpret_cast<PyArrayObject*>(array.ptr()));
-  return {array, type != 0 ? type : GAUSSKL_BFLOAT16, 0, name};
+  return {array, type != 0 ? type : GAUSSKL_BFLOAT16};
 }
 
-void convert_for(int32_t computed_type, Value& value) {
-  if (value.type == 0 || (value.type == GAUSSKL_FLOAT64) == (computed_type == GAUSSKL_FLOAT64))
-    return;
-  value.array =
-      helper("converted")(value.array, computed_type == GAUSSKL_FLOAT64 ? "float64" : "float32");
-  value.type = computed_type;
+Value new_array(Dims shape, int32_t type, Dims order) {
+  Shape strides(shape);
+  npy_intp stride = type == GAUSSKL_FLOAT32 ? 4 : 8;
+  for (size_t i = order.size(); i-- > 0;) {
+    const auto axis = static_cast<size_t>(order[i]);
+    strides[axis] = stride;
+    // NumPy refuses a shape that overflows.
+    __builtin_mul_overflow(stride, shape[axis], &stride);
+  }
+  const int numpy_type = type == GAUSSKL_INT64     ? NPY_INT64
+                         : type == GAUSSKL_FLOAT64 ? NPY_DOUBLE
+                                                   : NPY_FLOAT;
+  return {
+      checked(PyArray_New(&PyArray_Type, static_cast<int>(shape.size()), shape.data(), numpy_type,
+                          order.empty() ? nullptr : Dims(strides).data(), nullptr, 0, 0, nullptr)),
+      type};
 }
 
-Result::Result(Dims shape, int32_t type)
-    : array(checked(PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(),
-                                      type == GAUSSKL_INT64     ? NPY_INT64
-                                      : type == GAUSSKL_FLOAT64 ? NPY_DOUBLE
-                                                                : NPY_FLOAT))),
-      output{PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr())), type, GAUSSKL_PACKED,
-             count_of(shape), 0} {}
-
-nb::object Result::finish() const {
-  return checked(
-      PyArray_Return(reinterpret_cast<PyArrayObject*>(nb::object(array).release().ptr())));
+void* new_scalar(int32_t type, nb::object& scalar) {
+  const bool is_double = type == GAUSSKL_FLOAT64;
+  scalar = checked(is_double ? PyArrayScalar_New(Double) : PyArrayScalar_New(Float));
+  if (is_double) return &PyArrayScalar_VAL(scalar.ptr(), Double);
+  return &PyArrayScalar_VAL(scalar.ptr(), Float);
 }
 
 }  // namespace gausskl::python

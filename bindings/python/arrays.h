@@ -33,11 +33,18 @@ class Shape {
   Shape& operator=(const Shape&) = default;
 
   Shape& append(Dims dims) {
-    if (rank_ + dims.size() > sizes_.size()) throw nb::value_error("too many dimensions");
-    for (const npy_intp size : dims) sizes_[rank_++] = size;
+    size_t axis = rank_;
+    grow(dims.size());
+    for (const npy_intp size : dims) sizes_[axis++] = size;
     return *this;
   }
   Shape& append(npy_intp size) { return append({&size, 1}); }
+
+  void prepend(Dims dims) {
+    grow(dims.size());
+    for (size_t axis = rank_; axis-- > 0;)
+      sizes_[axis] = axis < dims.size() ? dims[axis] : sizes_[axis - dims.size()];
+  }
 
   operator Dims() const { return {sizes_.data(), rank_}; }
   [[nodiscard]] size_t rank() const { return rank_; }
@@ -45,11 +52,28 @@ class Shape {
   npy_intp operator[](size_t i) const { return sizes_[i]; }
 
  private:
+  void grow(size_t count) {
+    if (rank_ + count > sizes_.size()) throw nb::value_error("too many dimensions");
+    rank_ += count;
+  }
+
   std::array<npy_intp, NPY_MAXDIMS> sizes_;
   size_t rank_ = 0;
 };
 
-size_t count_of(Dims dims);
+inline size_t count_of(Dims dims) {
+  size_t count = 1;
+  for (const npy_intp size : dims) {
+    if (__builtin_mul_overflow(count, size, &count))
+      throw nb::value_error(gausskl_message(GAUSSKL_TOO_LARGE));
+  }
+  return count;
+}
+
+inline Dims without_last(Dims dims, size_t count) {
+  return dims.first(dims.size() - std::min(count, dims.size()));
+}
+
 nb::tuple to_tuple(Dims dims);
 std::string to_text(Dims dims);
 
@@ -57,33 +81,30 @@ struct Value {
   nb::object array;  // a NumPy array, with bfloat16 held as uint16; null for a Python number
   int32_t type = 0;  // 0 for a Python number, which takes the type of the arrays beside it
   double number = 0;
-  const char* name = "";
 
   [[nodiscard]] PyArrayObject* raw() const { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+  [[nodiscard]] void* data() const { return PyArray_DATA(raw()); }
+  [[nodiscard]] bool is_contiguous() const { return !array || PyArray_IS_C_CONTIGUOUS(raw()); }
   [[nodiscard]] Dims shape() const {
     return array ? Dims(PyArray_DIMS(raw()), static_cast<size_t>(PyArray_NDIM(raw()))) : Dims();
   }
 };
 
-void import_numpy();
+void import_dependencies();
+
+// The name under which the Python classes hold their tuple.
+PyObject* parts_attribute();
 
 // `name` is for messages.
 Value read_value(nb::handle given, const char* name);
 
-// Copies a value whose type does not mix with the computed one.
-void convert_for(int32_t computed_type, Value& value);
-
 // Calls a function of gausskl._arrays, which holds the rare conversions.
 nb::object helper(const char* name);
 
-struct Result {
-  Result(Dims shape, int32_t type);
+// `order` lists the axes from the slowest in memory to the fastest. Without it, the order is C's.
+Value new_array(Dims shape, int32_t type, Dims order = {});
 
-  // An array with no dimensions becomes a NumPy scalar.
-  [[nodiscard]] nb::object finish() const;
-
-  nb::object array;
-  gausskl_output output;
-};
+// Returns where the scalar's value is to be written, before anyone else sees it.
+void* new_scalar(int32_t type, nb::object& scalar);
 
 }  // namespace gausskl::python

@@ -1,61 +1,77 @@
 #include "layout.h"
 
-#include <optional>
+#include <cstring>
 
 namespace gausskl::python {
 namespace {
 
-// 0 along the dimensions that the value lacks.
-npy_intp stride_of(const Broadcast& source, size_t axis) {
-  const Dims own = source.value.shape();
-  const size_t missing = source.shape.size() - own.size();
-  return axis < missing || own[axis - missing] == 1
-             ? 0
-             : PyArray_STRIDES(source.value.raw())[axis - missing];
-}
+// Axes that one stride walks in order.
+struct Run {
+  npy_intp stride;
+  npy_intp count;
+  size_t begin;
+};
 
-// The one stride that walks some axes in order, if there is one. `fallback` if they hold one entry.
-std::optional<npy_intp> collapse(const Broadcast& source, size_t begin, size_t end,
-                                 npy_intp fallback) {
-  npy_intp stride = fallback;
-  npy_intp span = 1;
-  for (size_t axis = end; axis-- > begin;) {
-    if (source.shape[axis] == 0) return fallback;
-    if (source.shape[axis] == 1) continue;
-    if (span == 1) stride = stride_of(source, axis);
-    if (stride_of(source, axis) != stride * span) return std::nullopt;
-    span *= source.shape[axis];
+// The longest run that ends at `end`. Its stride is `fallback` if it holds one entry.
+Run last_run(const Value& value, const Grid& grid, size_t begin, size_t end, npy_intp fallback) {
+  Run run{fallback, 1, end};
+  for (; run.begin > begin; --run.begin) {
+    const size_t axis = run.begin - 1;
+    if (grid.size(axis) == 1) continue;
+    if (run.count == 1) run.stride = grid.stride(value, axis);
+    if (grid.stride(value, axis) != run.stride * run.count) break;
+    run.count *= grid.size(axis);
   }
-  return stride;
-}
-
-size_t batch_rank(const Broadcast& source) { return source.shape.size() - source.row_rank; }
-
-bool has_packed_rows(const Broadcast& source) {
-  const npy_intp item = PyArray_ITEMSIZE(source.value.raw());
-  return collapse(source, batch_rank(source), source.shape.size(), item) == item;
+  return run;
 }
 
 // The value's own sizes along the batch's axes.
-Dims own_batch(const Broadcast& source) {
-  const Dims own = source.value.shape();
-  return own.first(own.size() - std::min(own.size(), source.row_rank));
+Dims own_batch(const Value& value, const Grid& grid) {
+  return without_last(value.shape(), grid.row_rank());
 }
 
-std::optional<double> as_constant(const Broadcast& source) {
-  const Value& value = source.value;
+template <class T>
+T first_element(const Value& value) {
+  T element;
+  std::memcpy(&element, value.data(), sizeof element);
+  return element;
+}
+
+std::optional<double> as_constant(const Value& value) {
   if (!value.array) return value.number;
-  if (value.type == GAUSSKL_BFLOAT16 || count_of(value.shape()) != 1 ||
-      count_of(source.shape.last(source.row_rank)) == 1)
-    return std::nullopt;
-  return nb::cast<double>(value.array.attr("item")());
+  if (count_of(value.shape()) != 1) return std::nullopt;
+  if (value.type == GAUSSKL_FLOAT64) return first_element<double>(value);
+  if (value.type == GAUSSKL_FLOAT32) return first_element<float>(value);
+  return std::nullopt;
+}
+
+gausskl_array array_of(const void* data, int32_t type, int32_t layout, size_t count,
+                       npy_intp stride = 0) {
+  return {data, type, layout, count, stride, 0, 0, nullptr, 0};
+}
+
+gausskl_strides strides_of(const void* data, const Spacing& spacing) {
+  return {data, spacing.element, spacing.line, spacing.group, spacing.group_stride, 0};
+}
+
+enum class Verdict : uint8_t { kUndecided, kSlower, kFaster };
+
+Verdict compare_axes(std::span<const ValueOnGrid> values, size_t axis, size_t earlier_axis) {
+  Verdict verdict = Verdict::kUndecided;
+  for (const auto& [value, grid] : values) {
+    const npy_intp own = std::abs(grid.stride(*value, axis));
+    const npy_intp earlier = std::abs(grid.stride(*value, earlier_axis));
+    if (own == 0 || earlier == 0) continue;
+    if (own <= earlier) return Verdict::kFaster;
+    verdict = Verdict::kSlower;
+  }
+  return verdict;
 }
 
 }  // namespace
 
 bool broadcast_into(Shape& shape, Dims other) {
-  if (other.size() > shape.rank())
-    shape = Shape(other.first(other.size() - shape.rank())).append(shape);
+  if (other.size() > shape.rank()) shape.prepend(other.first(other.size() - shape.rank()));
   for (size_t i = 0; i < other.size(); ++i) {
     npy_intp& size = shape[shape.rank() - other.size() + i];
     if (size != other[i] && size != 1 && other[i] != 1) return false;
@@ -64,70 +80,136 @@ bool broadcast_into(Shape& shape, Dims other) {
   return true;
 }
 
-bool Broadcast::is_regular() const {
-  return count_of(value.shape()) == 1 ||
-         (has_packed_rows(*this) && collapse(*this, 0, batch_rank(*this), 0));
+npy_intp Grid::stride(const Value& value, size_t axis) const {
+  const Dims own = value.shape();
+  const size_t missing = rank() - own.size();
+  return axis < missing || own[axis - missing] == 1 ? 0
+                                                    : PyArray_STRIDES(value.raw())[axis - missing];
 }
 
-void Laid::lay(const Broadcast& source, int32_t computed_type) {
-  if (const std::optional<double> number = as_constant(source)) {
-    array = {nullptr, computed_type, GAUSSKL_CONSTANT, 1, 0, *number, 0, nullptr, 0};
-    return;
-  }
-  const Dims batch = source.shape.first(batch_rank(source));
-  const Dims row = source.shape.last(source.row_rank);
-  const auto lay_copy = [&](Dims shape) {
-    copy_ = helper("packed")(source.value.array, to_tuple(shape));
-    lay({{copy_, source.value.type}, source.shape, source.row_rank}, computed_type);
-  };
-  const size_t count = count_of(batch);
-  const size_t length = count_of(row);
-  if (count != 0 && !has_packed_rows(source)) return lay_copy(Shape(own_batch(source)).append(row));
+std::optional<Spacing> Grid::spacing(const Value& value) const {
+  const npy_intp item = PyArray_ITEMSIZE(value.raw());
+  const Run elements = last_run(value, *this, batch.size(), rank(), item);
+  const bool is_one_run = elements.begin == batch.size();
+  if (!is_one_run && !is_matrix) return std::nullopt;
+  const Run rows =
+      last_run(value, *this, 0, batch.size(), item * static_cast<npy_intp>(row_length()));
+  const Run groups = last_run(value, *this, 0, rows.begin, 0);
+  return Spacing{.element = elements.stride,
+                 .line = is_matrix ? stride(value, batch.size()) : 0,
+                 .stride = rows.stride,
+                 .group = rows.begin == 0 ? 0 : static_cast<size_t>(rows.count),
+                 .group_stride = groups.stride,
+                 .has_packed_rows = is_one_run && elements.stride == item,
+                 .reaches_every_row = groups.begin == 0};
+}
 
-  const auto row_bytes = static_cast<npy_intp>(length) * PyArray_ITEMSIZE(source.value.raw());
-  array = {PyArray_DATA(source.value.raw()),
-           source.value.type,
-           GAUSSKL_ROWS,
-           count,
-           0,
-           0,
-           0,
-           nullptr,
-           0};
-  if (const std::optional<npy_intp> stride =
-          count == 0 ? row_bytes : collapse(source, 0, batch.size(), row_bytes)) {
-    array.stride = *stride;
-    const bool shares = count != 1 && count_of(own_batch(source)) == 1;
-    if (shares || *stride == row_bytes) {
-      array.layout = shares ? GAUSSKL_SHARED : GAUSSKL_PACKED;
-      array.count = shares ? length : count * length;
+Shape memory_order(std::span<const ValueOnGrid> values, size_t rank) {
+  const auto is_in_c_order = [](const ValueOnGrid& each) { return each.value->is_contiguous(); };
+  Shape order;
+  if (rank < 2 || std::ranges::all_of(values, is_in_c_order)) return order;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    size_t place = axis;
+    for (size_t i = axis; i-- > 0;) {
+      const Verdict verdict = compare_axes(values, axis, static_cast<size_t>(order[i]));
+      if (verdict == Verdict::kFaster) break;
+      if (verdict == Verdict::kSlower) place = i;
     }
-    return;
+    order.append(static_cast<npy_intp>(axis));
+    for (size_t i = axis; i > place; --i) std::swap(order[i], order[i - 1]);
   }
-  // An index for each row is no smaller than a copy of so short a row.
-  if (row_bytes <= 16) return lay_copy(source.shape);
+  return std::ranges::is_sorted(Dims(order)) ? Shape() : order;
+}
 
-  // The indices are offsets in bytes from the row at the lowest address.
-  indices_.reserve(count);
+gausskl_array InputArgument::bind(const Value& value, const Grid& grid, int32_t computed_type) {
+  const size_t elements = count_of(std::array{static_cast<npy_intp>(count_of(grid.batch)),
+                                              static_cast<npy_intp>(grid.row_length())});
+  const bool is_plain =
+      value.array &&
+      (elements == 0 || (value.is_contiguous() && count_of(value.shape()) == elements));
+  return is_plain ? array_of(value.data(), value.type, GAUSSKL_PACKED, elements)
+                  : bind_irregular(value, grid, computed_type);
+}
+
+gausskl_array InputArgument::bind_irregular(const Value& value, const Grid& grid,
+                                            int32_t computed_type) {
+  if (const std::optional<double> number = as_constant(value)) {
+    gausskl_array array = array_of(nullptr, computed_type, GAUSSKL_CONSTANT, 1);
+    array.constant = *number;
+    return array;
+  }
+  const auto copy = [&](const char* how, Dims shape) -> const Value& {
+    return copy_ = {helper(how)(value.array, to_tuple(shape)), value.type};
+  };
+  const size_t count = count_of(grid.batch);
+  const std::optional<Spacing> spacing = grid.spacing(value);
+  if (!spacing) {
+    return bind(copy("packed", Shape(own_batch(value, grid)).append(grid.row)), grid,
+                computed_type);
+  }
+  if (count > 1 && spacing->stride == 0 && spacing->group == 0) {
+    // One row serves every Gaussian, so packing it costs next to nothing.
+    const Grid one_row{{}, grid.row, grid.is_matrix};
+    const void* row =
+        (spacing->has_packed_rows ? value : copy("first_row", one_row.shape())).data();
+    return count_of(own_batch(value, grid)) == 1
+               ? array_of(row, value.type, GAUSSKL_SHARED, grid.row_length())
+               : array_of(row, value.type, GAUSSKL_ROWS, count);
+  }
+  // An index for each row would be no smaller than a copy of so short a row.
+  const auto item = static_cast<size_t>(PyArray_ITEMSIZE(value.raw()));
+  if (!spacing->reaches_every_row && grid.row_length() * item <= 2 * sizeof(int64_t)) {
+    return bind(copy("packed", grid.shape()), grid, computed_type);
+  }
+  strides_ = strides_of(value.data(), *spacing);
+  gausskl_array array = array_of(&strides_, value.type, GAUSSKL_STRIDED, count, spacing->stride);
+  if (!spacing->reaches_every_row) list_rows(value, grid, array);
+  return array;
+}
+
+// The indices are offsets in bytes from the row at the lowest address.
+void InputArgument::list_rows(const Value& value, const Grid& grid, gausskl_array& array) {
+  indices_.reserve(array.count);
   indices_.assign(1, 0);
-  for (size_t axis = batch.size(); axis-- > 0;) {
+  for (size_t axis = grid.batch.size(); axis-- > 0;) {
     const size_t inner = indices_.size();
-    for (npy_intp step = 1; step < batch[axis]; ++step) {
-      for (size_t i = 0; i < inner; ++i)
-        indices_.push_back(indices_[i] + step * stride_of(source, axis));
+    const npy_intp stride = grid.stride(value, axis);
+    for (npy_intp step = 1; step < grid.batch[axis]; ++step) {
+      for (size_t i = 0; i < inner; ++i) indices_.push_back(indices_[i] + step * stride);
     }
   }
   const auto [lowest, highest] = std::ranges::minmax(indices_);
   for (int64_t& index : indices_) index -= lowest;
-  array = {static_cast<const char*>(array.data) + lowest,
-           array.type,
-           GAUSSKL_ROWS,
-           static_cast<size_t>(highest - lowest) + 1,
-           1,
-           0,
-           GAUSSKL_INT64,
-           indices_.data(),
-           count};
+  strides_.data = static_cast<const char*>(value.data()) + lowest;
+  strides_.group = 0;
+  array.count = static_cast<size_t>(highest - lowest) + 1;
+  array.stride = 1;
+  array.index_type = GAUSSKL_INT64;
+  array.indices = indices_.data();
+  array.index_count = indices_.size();
+}
+
+gausskl_output OutputArgument::bind(const Grid& grid, int32_t type,
+                                    std::span<const ValueOnGrid> models) {
+  const Shape shape = grid.shape();
+  const size_t elements = count_of(shape);
+  if (const Shape order = memory_order(models, shape.rank()); order.rank() != 0 && elements != 0) {
+    const Value made = new_array(shape, type, order);
+    if (const auto spacing = grid.spacing(made); spacing && spacing->reaches_every_row) {
+      array = made.array;
+      strides_ = strides_of(made.data(), *spacing);
+      return {&strides_, type, GAUSSKL_STRIDED, count_of(grid.batch), spacing->stride};
+    }
+  }
+  const Value made = new_array(shape, type);
+  array = made.array;
+  return {made.data(), type, GAUSSKL_PACKED, elements, 0};
+}
+
+gausskl_output OutputArgument::bind_values(const Grid& grid, int32_t type,
+                                           std::span<const ValueOnGrid> models) {
+  if (grid.rank() != 0) return bind(grid, type, models);
+  return {new_scalar(type, array), type, GAUSSKL_PACKED, 1, 0};
 }
 
 }  // namespace gausskl::python

@@ -19,7 +19,7 @@ nanobind_lib = static_library(
 # Hiding its symbols keeps this copy of gausskl from meeting another in the same process.
 python.extension_module(
   '_core',
-  files('arrays.cpp', 'layout.cpp', 'module.cpp', 'operands.cpp'),
+  files('arrays.cpp', 'calls.cpp', 'layout.cpp', 'module.cpp', 'operands.cpp', 'paired.cpp', 'scoring.cpp'),
   cpp_args: binding_args,
   link_args: ['-Wl,--exclude-libs,ALL'],
   link_with: nanobind_lib,
@@ -35,6 +35,8 @@ python.install_sources(
     'gausskl/_core.pyi',
     'gausskl/_functions.py',
     'gausskl/_gaussians.py',
+    'gausskl/_torch_operands.py',
+    'gausskl/_torch_operators.py',
     'gausskl/py.typed',
     'gausskl/torch.py',
   ),

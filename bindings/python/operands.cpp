@@ -3,30 +3,45 @@
 namespace gausskl::python {
 namespace {
 
-Dims without_last(Dims shape, size_t count) {
-  return shape.first(shape.size() - std::min(count, shape.size()));
-}
-
 [[noreturn]] void refuse_shapes(const char* problem, const Operand& p, const Operand& q) {
   std::string message = problem + (": " + p.describe());
   if (&p != &q && q.kind != Kind::kStandard) message += "; " + q.describe();
   throw nb::value_error(message.c_str());
 }
 
+void check_full_shapes(const Operand& side) {
+  const Dims matrix = side.spread.shape();
+  if (matrix.size() < 2 || matrix.back() != matrix[matrix.size() - 2]) {
+    throw nb::value_error(
+        (side.names.spread + (" must be (..., dim, dim), not " + to_text(matrix))).c_str());
+  }
+  // Broadcasting would take a column for a batch of means, each of one repeated number.
+  if (const Dims mean = side.mean.shape(); !mean.empty() && mean.back() != matrix.back()) {
+    refuse_shapes(
+        "the last dimensions disagree; a full Gaussian's mean is a number or has dim entries in "
+        "its last axis, so pass a column as mean[..., 0]",
+        side, side);
+  }
+}
+
 }  // namespace
 
-Operand::Operand(nb::handle parts, Names given_names) : names(given_names) {
-  const auto tuple = nb::borrow<nb::tuple>(parts);
+Operand::Operand(nb::handle gaussians, Names given_names) : names(given_names) {
+  const auto tuple = nb::steal<nb::tuple>(PyObject_GetAttr(gaussians.ptr(), parts_attribute()));
+  if (!tuple.is_valid() || !PyTuple_Check(tuple.ptr()) || tuple.size() != 4) {
+    PyErr_Clear();
+    const nb::str type(gaussians.type().attr("__name__"));
+    throw nb::type_error(
+        (names.operand +
+         (" must be a Normal, Diagonal, Full or standard_normal, not " + std::string(type.c_str())))
+            .c_str());
+  }
   form = nb::cast<int32_t>(tuple[0]);
   kind = static_cast<Kind>(nb::cast<int>(tuple[1]));
   if (kind == Kind::kStandard) return;
   mean = read_value(tuple[2], names.mean);
   spread = read_value(tuple[3], names.spread);
-  const Dims shape = spread.shape();
-  if (kind == Kind::kFull && (shape.size() < 2 || shape.back() != shape[shape.size() - 2])) {
-    throw nb::value_error(
-        (names.spread + (" must be (..., dim, dim), not " + to_text(shape))).c_str());
-  }
+  if (kind == Kind::kFull) check_full_shapes(*this);
 }
 
 std::string Operand::describe() const {
@@ -49,20 +64,16 @@ bool Operand::broadcast_dim(npy_intp& dim) const {
   return true;
 }
 
-void Operand::lay(Dims batch_shape, Dims row, int32_t type) {
-  batch = {sizeof batch, 0, form, count_of(row), {}, {}};
-  if (kind == Kind::kStandard) return;
-  convert_for(type, mean);
-  convert_for(type, spread);
-  Shape shape(batch_shape);
-  laid_mean.lay({mean, shape.append(row), row.size()}, type);
-  if (kind == Kind::kFull) shape.append(row);
-  laid_spread.lay({spread, shape, shape.rank() - batch_shape.size()}, type);
-  batch.mean = laid_mean.array;
-  batch.spread = laid_spread.array;
+void Operand::bind(const Grid& grid, int32_t computed_type) {
+  batch = {sizeof batch,
+           0,
+           form,
+           count_of(grid.row),
+           mean_argument.bind(mean, grid, computed_type),
+           spread_argument.bind(spread, spread_grid(grid), computed_type)};
 }
 
-Common::Common(const Operand& p, const Operand& q)
+RowFormat::RowFormat(const Operand& p, const Operand& q)
     : type(p.is_double() || q.is_double() || !(p.is_typed() || q.is_typed()) ? GAUSSKL_FLOAT64
                                                                              : GAUSSKL_FLOAT32),
       elementwise(p.kind == Kind::kNormal || q.kind == Kind::kNormal) {

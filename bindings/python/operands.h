@@ -15,7 +15,7 @@ struct Operand {
     const char* spread;
   };
 
-  Operand(nb::handle parts, Names given_names);
+  Operand(nb::handle gaussians, Names given_names);
 
   [[nodiscard]] bool is_double() const {
     return mean.type == GAUSSKL_FLOAT64 || spread.type == GAUSSKL_FLOAT64;
@@ -29,22 +29,30 @@ struct Operand {
   bool broadcast_batch(Shape& shape) const;
   bool broadcast_dim(npy_intp& dim) const;
 
-  // `row` is the shape of one Gaussian's mean.
-  void lay(Dims batch_shape, Dims row, int32_t type);
+  // `grid` is the mean's, in both of these.
+  [[nodiscard]] Grid spread_grid(const Grid& grid) const {
+    return {grid.batch, grid.row, kind == Kind::kFull};
+  }
+  void bind(const Grid& grid, int32_t computed_type);
 
   Names names;
   int32_t form;
   Kind kind;
   Value mean;
   Value spread;
-  Laid laid_mean;
-  Laid laid_spread;
-  gausskl_batch batch{};
+  InputArgument mean_argument;
+  InputArgument spread_argument;
+  gausskl_batch batch;  // once bound
 };
 
-// What two operands have in common. They may be the same one.
-struct Common {
-  Common(const Operand& p, const Operand& q);
+inline constexpr Operand::Names kP{"p", "p's mean", "p's spread"};
+inline constexpr Operand::Names kQ{"q", "q's mean", "q's spread"};
+inline constexpr Operand::Names kQueries{"queries", "the queries' mean", "the queries' spread"};
+inline constexpr Operand::Names kItems{"items", "the items' mean", "the items' spread"};
+
+// The type and shape in which two operands' rows are computed. The two may be the same operand.
+struct RowFormat {
+  RowFormat(const Operand& p, const Operand& q);
 
   int32_t type;
   bool elementwise;  // whether they are univariate

@@ -20,6 +20,10 @@ from gausskl._functions import (
     pairwise_kl,
     pairwise_symmetric_kl,
     symmetric_kl,
+    symmetric_kl_gradient,
+    symmetric_kl_sum,
+    symmetric_kl_terms,
+    symmetric_kl_terms_gradient,
 )
 from gausskl._gaussians import Diagonal, Full, Gaussians, Normal, standard_normal
 
@@ -42,4 +46,8 @@ __all__ = [
     "pairwise_symmetric_kl",
     "standard_normal",
     "symmetric_kl",
+    "symmetric_kl_gradient",
+    "symmetric_kl_sum",
+    "symmetric_kl_terms",
+    "symmetric_kl_terms_gradient",
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gausskl import _core
-from gausskl._gaussians import Array, Gaussians, Parts
+from gausskl._gaussians import Array, Gaussians
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Invalid: TypeAlias = Literal["raise", "nan"]
@@ -20,22 +20,14 @@ _SCORES = {"query_to_item": 1, "item_to_query": 2, "symmetric": 3}
 _ALL_FOUR = 0b1111
 
 
-def _parts(gaussians: Gaussians, name: str) -> Parts:
-    try:
-        return gaussians._parts
-    except AttributeError:
-        raise TypeError(
-            f"{name} must be a Normal, Diagonal, Full or standard_normal, "
-            f"not {type(gaussians).__name__}"
-        ) from None
+class _Raises(dict[str, bool]):
+    """A table, since calling a function shows in a small call."""
 
-
-def raises(invalid: str) -> bool:
-    if invalid == "raise":
-        return True
-    if invalid != "nan":
+    def __missing__(self, invalid: str) -> bool:
         raise ValueError(f"invalid must be 'raise' or 'nan', not {invalid!r}")
-    return False
+
+
+RAISES = _Raises({"raise": True, "nan": False})
 
 
 def kl(p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise") -> Floats:
@@ -44,38 +36,52 @@ def kl(p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "rais
     `threads` caps the threads, and 0 takes OpenMP's count. With invalid="nan", an invalid
     Gaussian gives NaN in place of a ValueError. Every other call takes these two as well.
     """
-    return _core.kl(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.kl.values(p, q, threads, RAISES[invalid])
 
 
 def kl_terms(p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise") -> Floats:
     """KL(p || q) of diagonal Gaussians, one value per pair and dimension."""
-    return _core.kl_terms(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.kl.terms(p, q, threads, RAISES[invalid])
 
 
 def kl_sum(p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise") -> float:
     """The sum of what kl gives, added in double precision."""
-    return _core.kl_sum(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.kl.sum(p, q, threads, RAISES[invalid])
 
 
 def symmetric_kl(
     p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise"
 ) -> Floats:
     """KL(p || q) + KL(q || p), not halved, one value per pair."""
-    return _core.symmetric_kl(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.symmetric_kl.values(p, q, threads, RAISES[invalid])
+
+
+def symmetric_kl_terms(
+    p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise"
+) -> Floats:
+    """symmetric_kl of diagonal Gaussians, one value per pair and dimension."""
+    return _core.symmetric_kl.terms(p, q, threads, RAISES[invalid])
+
+
+def symmetric_kl_sum(
+    p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise"
+) -> float:
+    """The sum of what symmetric_kl gives, added in double precision."""
+    return _core.symmetric_kl.sum(p, q, threads, RAISES[invalid])
 
 
 def pairwise_kl(
     p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise"
 ) -> Floats:
     """KL of every p against every q. The shape is p's batch shape followed by q's."""
-    return _core.pairwise_kl(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.kl.pairwise(p, q, threads, RAISES[invalid])
 
 
 def pairwise_symmetric_kl(
     p: Gaussians, q: Gaussians, *, threads: int = 0, invalid: Invalid = "raise"
 ) -> Floats:
     """symmetric_kl of every p against every q."""
-    return _core.pairwise_symmetric_kl(_parts(p, "p"), _parts(q, "q"), threads, raises(invalid))
+    return _core.symmetric_kl.pairwise(p, q, threads, RAISES[invalid])
 
 
 class Gradients(NamedTuple):
@@ -88,13 +94,17 @@ class Gradients(NamedTuple):
 
 
 def _gradient(
-    p: Gaussians, q: Gaussians, upstream: Array, per_term: bool, threads: int, invalid: Invalid
+    divergence: _core.Divergence,
+    p: Gaussians,
+    q: Gaussians,
+    upstream: Array,
+    per_term: bool,
+    threads: int,
+    invalid: Invalid,
 ) -> Gradients:
     weights = 1.0 if upstream is None else upstream
     return Gradients(
-        *_core.gradient(
-            _parts(p, "p"), _parts(q, "q"), weights, per_term, _ALL_FOUR, threads, raises(invalid)
-        )
+        *divergence.gradient(p, q, weights, per_term, _ALL_FOUR, threads, RAISES[invalid])
     )
 
 
@@ -107,7 +117,7 @@ def kl_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * kl(p, q)).sum(). No upstream is all ones."""
-    return _gradient(p, q, upstream, False, threads, invalid)
+    return _gradient(_core.kl, p, q, upstream, False, threads, invalid)
 
 
 def kl_terms_gradient(
@@ -119,7 +129,31 @@ def kl_terms_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * kl_terms(p, q)).sum()."""
-    return _gradient(p, q, upstream, True, threads, invalid)
+    return _gradient(_core.kl, p, q, upstream, True, threads, invalid)
+
+
+def symmetric_kl_gradient(
+    p: Gaussians,
+    q: Gaussians,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The gradient of (upstream * symmetric_kl(p, q)).sum()."""
+    return _gradient(_core.symmetric_kl, p, q, upstream, False, threads, invalid)
+
+
+def symmetric_kl_terms_gradient(
+    p: Gaussians,
+    q: Gaussians,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The gradient of (upstream * symmetric_kl_terms(p, q)).sum()."""
+    return _gradient(_core.symmetric_kl, p, q, upstream, True, threads, invalid)
 
 
 class Bank:
@@ -131,7 +165,7 @@ class Bank:
     def __init__(self, items: Gaussians, score: Score, *, threads: int = 0) -> None:
         if score not in _SCORES:
             raise ValueError(f"score must be one of {', '.join(_SCORES)}, not {score!r}")
-        self._bank = _core.Bank(_parts(items, "items"), _SCORES[score], threads)
+        self._bank = _core.Bank(items, _SCORES[score], threads)
 
     def __len__(self) -> int:
         return self._bank.count()
@@ -141,7 +175,7 @@ class Bank:
 
     def scores(self, queries: Gaussians, *, threads: int = 0, invalid: Invalid = "raise") -> Floats:
         """Every query's score against every item, with the items along the last axis."""
-        return self._bank.scores(_parts(queries, "queries"), threads, raises(invalid))
+        return self._bank.scores(queries, threads, RAISES[invalid])
 
     def nearest(
         self, queries: Gaussians, k: int, *, threads: int = 0, invalid: Invalid = "raise"
@@ -150,7 +184,7 @@ class Bank:
 
         Ties go to the lower index. Slots that cannot be filled hold inf and -1.
         """
-        return self._bank.nearest(_parts(queries, "queries"), k, threads, raises(invalid))
+        return self._bank.nearest(queries, k, threads, RAISES[invalid])
 
 
 def active_isa() -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any, TypeAlias
 
+from gausskl import _core
+
 Array: TypeAlias = Any
 """A NumPy array, a CPU tensor, a list or a number."""
 
@@ -10,15 +12,8 @@ Parts: TypeAlias = tuple[int, int, Array, Array]
 
 NORMAL, DIAGONAL, FULL, STANDARD = range(4)
 
-DIAGONAL_FORMS = {
-    "variance": 1,
-    "stddev": 2,
-    "log_variance": 3,
-    "log_stddev": 4,
-    "precision": 5,
-    "softplus_stddev": 6,
-}
-FULL_FORMS = {"covariance": 8, "precision_matrix": 9, "cholesky": 10, "upper_cholesky": 11}
+DIAGONAL_FORMS = _core.diagonal_forms
+FULL_FORMS = _core.full_forms
 
 
 class Gaussians:
@@ -56,6 +51,13 @@ class Gaussians:
         return f"{type(self).__name__}({self.mean!r}, {self.form}={self.spread!r})"
 
 
+def from_parts(parts: Parts) -> Gaussians:
+    """Gaussians that serve only as an operand of the extension module."""
+    made = object.__new__(Gaussians)
+    made._parts = parts
+    return made
+
+
 class Normal(Gaussians):
     """Univariate Gaussians, element by element. It takes the keywords of Diagonal."""
 
@@ -76,6 +78,8 @@ class Diagonal(Gaussians):
 class Full(Gaussians):
     """Gaussians with a mean of (..., dim) and a matrix of (..., dim, dim).
 
+    The mean may also be a number, but not a column.
+
     Give exactly one of covariance, precision_matrix, cholesky (lower L, with covariance L @ L.T)
     and upper_cholesky (U, with covariance U.T @ U, which is SciPy's default).
     """
@@ -90,7 +94,7 @@ class _StandardNormal(Gaussians):
 
     __slots__ = ()
     _kind = STANDARD
-    _forms = {"variance": 7}  # noqa: RUF012
+    _forms = {"variance": _core.standard_normal_form}  # noqa: RUF012
 
     def __repr__(self) -> str:
         return "standard_normal"

@@ -65,8 +65,9 @@ def test_errors_name_their_cause(call, error, message):
 
 
 @pytest.mark.parametrize(("kind", "index"), [(gk.Diagonal, (1, 0)), (gk.Normal, (1, 0, 2))])
-def test_an_invalid_gaussian_is_named_or_is_nan_alone(kind, index):
-    both = np.ones((2, 4, 5))
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_invalid_gaussian_is_named_or_is_nan_alone(kind, index, order):
+    both = np.ones((2, 4, 5), order=order)
     both[1, 2, 2] = -1
     p = kind(both[:, :2], stddev=both[:, 2:])
     place = ", ".join(map(str, index))

@@ -22,7 +22,7 @@ def work(_=None):
 def run_script(tmp_path, text):
     script = tmp_path / "script.py"
     script.write_text(text)
-    return subprocess.check_output([sys.executable, script], text=True, timeout=120).split()
+    return subprocess.check_output([sys.executable, script], text=True, timeout=60).split()
 
 
 @pytest.mark.parametrize("imports", ["torch, gausskl as gk", "gausskl as gk, torch"])
@@ -39,6 +39,42 @@ if __name__ == "__main__":
         print(*pool.map(work, range(2)), "torch" in sys.modules)
 """
     assert run_script(tmp_path, text) == ["131072.0", "131072.0", "False"]
+
+
+def test_a_forked_worker_may_import_late_after_kmeans(tmp_path):
+    text = """import multiprocessing, os
+os.environ["OMP_NUM_THREADS"] = "2"
+import ctypes, ctypes.util
+# Loaded first, this is the OpenMP that gausskl gets too, whichever copy a wheel carries.
+ctypes.CDLL(ctypes.util.find_library("gomp"), ctypes.RTLD_GLOBAL)
+import numpy as np
+from sklearn.cluster import KMeans
+def work():
+    import gausskl as gk
+    return gk.kl_sum(gk.Diagonal(np.ones((4096, 64)), variance=1), gk.standard_normal)
+KMeans(4, random_state=0).fit(np.random.default_rng(0).random((5000, 4)))
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(work).get(timeout=20))
+"""
+    assert run_script(tmp_path, text) == ["131072.0"]
+
+
+def test_first_conversions_in_two_threads_do_not_deadlock(tmp_path):
+    text = """import sys, threading, time
+class SlowImports:
+    def find_spec(self, name, path, target=None):
+        time.sleep(0.2 * name.startswith("gausskl._arrays"))
+sys.meta_path.insert(0, SlowImports())
+import gausskl as gk
+results = []
+def work():
+    results.append(gk.kl_sum(gk.Normal([1], stddev=1), gk.standard_normal))
+threads = [threading.Thread(target=work) for _ in range(2)]
+[thread.start() for thread in threads]
+[thread.join() for thread in threads]
+print(*results)
+"""
+    assert run_script(tmp_path, text) == ["0.5", "0.5"]
 
 
 def test_the_gil_is_released():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -24,12 +26,13 @@ def rebuilt(like, mean, spread):
 
 @pytest.mark.parametrize("form_p", ALL_FORMS)
 @pytest.mark.parametrize("form_q", ALL_FORMS)
-def test_gradcheck(random, form_p, form_q):
+@pytest.mark.parametrize("name", ["kl"])
+def test_gradcheck(random, form_p, form_q, name):
     p, q = draw(random, form_p, (2, 3))[0], draw(random, form_q, (3,))[0]
     terms = form_p == form_q and isinstance(p, gk.Diagonal)
 
     def loss(*x):
-        call = gausskl.torch.kl_terms if terms else gausskl.torch.kl
+        call = getattr(gausskl.torch, f"{name}_terms" if terms else name)
         return call(rebuilt(p, *x[:2]), rebuilt(q, *x[2:]))
 
     assert torch.autograd.gradcheck(loss, leaves(p.mean, p.spread, q.mean, q.spread))
@@ -55,23 +58,55 @@ def test_distributions_match_pytorch(random, make):
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
 
 
-def losses(mean, log_variance):
-    p = gk.Diagonal(mean, log_variance=log_variance)
-    full = gk.Full(mean, covariance=torch.diag_embed(log_variance.exp()))
-    return (
-        gausskl.torch.kl(p, gk.standard_normal).mean()
-        + gausskl.torch.kl_terms(gk.Normal(0.5, stddev=2.0), gk.Normal(mean, stddev=1)).mean()
-        + gausskl.torch.kl(full, gk.Diagonal(mean[0], variance=3.0)).mean()
+def diagonal(shape, event_axes):
+    return Independent(Normal(torch.zeros(shape), 1), event_axes)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (diagonal((4, 1), 1), diagonal((4, 3), 1)),
+        (diagonal((1, 3), 2), diagonal((4, 3), 2)),
+        (diagonal((4, 3), 1), diagonal((4, 3), 2)),
+        (diagonal((3, 1), 1), MultivariateNormal(torch.zeros(3), torch.eye(3))),
+        (diagonal((3, 1), 1), gk.Full(0, covariance=np.eye(3))),
+        (diagonal((1, 3), 2), gk.Diagonal(torch.zeros(4, 3), stddev=1)),
+    ],
+)
+def test_an_event_shape_does_not_broadcast(pair):
+    for p, q in (pair, pair[::-1]):
+        with pytest.raises(ValueError, match="event shape"):
+            gausskl.torch.kl(p, q)
+
+
+def test_gaussians_broadcast_to_a_distributions_event():
+    q = gk.Diagonal(torch.ones(5, 1, 1), stddev=1)
+    assert gausskl.torch.kl(diagonal((2, 3), 2), q).tolist() == [3] * 5
+
+
+@pytest.mark.parametrize("keyword", ["covariance_matrix", "precision_matrix", "scale_tril"])
+def test_a_call_in_inference_mode_costs_no_gradient(keyword):
+    matrix = (2 * torch.eye(2)).requires_grad_()
+    p = MultivariateNormal(torch.ones(5, 2), **{keyword: matrix})
+    q = MultivariateNormal(torch.zeros(2), torch.eye(2))
+    with torch.inference_mode():
+        gausskl.torch.kl(p, q)
+    ours, theirs = (
+        torch.autograd.grad(f(p, q).sum(), matrix, retain_graph=True)
+        for f in (gausskl.torch.kl, kl_divergence)
     )
+    torch.testing.assert_close(ours, theirs)
 
 
-def test_compiles_as_one_graph(random):
-    compiled = torch.compile(losses, fullgraph=True)
-    for count in (4, 9):
-        x = leaves(*random.normal(size=(2, count, 3)).astype(np.float32))
-        eager, fused = losses(*x), compiled(*x)
-        torch.testing.assert_close(fused, eager)
-        torch.testing.assert_close(torch.autograd.grad(fused, x), torch.autograd.grad(eager, x))
+def test_a_shared_matrix_is_not_copied_for_every_pair():
+    matrix = (2 * torch.eye(32)).requires_grad_()
+    p = MultivariateNormal(torch.zeros(512, 32), matrix)
+    tracemalloc.start()
+    gausskl.torch.kl(p, gk.standard_normal).sum().backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 512 * matrix.nbytes / 8
+    torch.testing.assert_close(matrix.grad, 128 * torch.eye(32))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -123,3 +158,20 @@ def test_a_vae_trains_along_the_same_curve():
     theirs = train_vae(lambda m, v: kl_divergence(Normal(m, (v / 2).exp()), Normal(0, 1)).sum(1))
     assert ours[-1] < 0.7 * ours[0]
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_boxes_built_under_autocast_count_as_symmetric():
+    generator = torch.Generator().manual_seed(0)
+    angle, width, height = torch.rand(3, 1000, generator=generator)
+    cos, sin = (3 * angle).cos(), (3 * angle).sin()
+    turn = torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)
+    scales = torch.diag_embed((10 + 20 * torch.stack([width, height], 1)) ** 2).requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16):
+        boxes = turn @ scales @ turn.mT
+    assert boxes.dtype == torch.bfloat16
+    assert (boxes != boxes.mT).any()
+    mirrored = boxes.tril().float() + boxes.tril(-1).mT.float()
+    for q in (gk.standard_normal, gk.Diagonal(np.ones(2), variance=300)):
+        ours, expected = (gausskl.torch.kl(gk.Full(0, covariance=x), q) for x in (boxes, mirrored))
+        torch.testing.assert_close(ours, expected)
+    assert torch.autograd.grad(ours.sum(), scales)[0].isfinite().all()

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 from forms import ALL_FORMS, draw
+from scipy.spatial.distance import squareform
 from torch.distributions import MultivariateNormal, kl_divergence
 
 import gausskl as gk
@@ -17,6 +18,7 @@ def test_every_pair_of_forms_agrees_with_pytorch(random, form_p, form_q):
     forward, back = kl_divergence(a, b).numpy(), kl_divergence(b, a).numpy()
     np.testing.assert_allclose(gk.kl(p, q), forward, rtol=1e-12, strict=True)
     np.testing.assert_allclose(gk.symmetric_kl(p, q), forward + back, rtol=1e-12)
+    np.testing.assert_allclose(gk.symmetric_kl_sum(p, q), (forward + back).sum(), rtol=1e-12)
     np.testing.assert_allclose(gk.kl_sum(p, q), forward.sum(), rtol=1e-12)
     np.testing.assert_allclose(gk.pairwise_kl(p, q).diagonal(), forward, rtol=1e-12)
     np.testing.assert_allclose(
@@ -57,3 +59,42 @@ def test_slots_that_cannot_be_filled():
     bank = gk.Bank(gk.Normal([0, 2], stddev=1), "query_to_item")
     values, indices = bank.nearest(gk.standard_normal, 3)
     assert (values.tolist(), indices.tolist()) == ([0, 2, np.inf], [0, 1, -1])
+
+
+@pytest.mark.parametrize("form", ["variance", "log_stddev", "covariance"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scipy_takes_the_symmetric_matrix_for_distances(random, form, dtype):
+    drawn = draw(random, form, (150, 8))[0]
+    g = type(drawn)(drawn.mean.astype(dtype), **{form: drawn.spread.astype(dtype)})
+    rows, columns = np.triu_indices(150, 1)
+    p, q = (type(g)(g.mean[i], **{form: g.spread[i]}) for i in (rows, columns))
+    distances = squareform(gk.pairwise_symmetric_kl(g, g), checks=True)
+    np.testing.assert_allclose(distances, gk.symmetric_kl(p, q), rtol=1e-4)
+
+
+def test_gradients_of_tiny_matrices():
+    p, q = (gk.Full(0, covariance=scale * np.eye(2)) for scale in (2e-160, 1e-160))
+    gradient = gk.kl_gradient(p, q)
+    np.testing.assert_allclose(gradient.p_spread, 2.5e159 * np.eye(2), rtol=1e-12)
+    np.testing.assert_allclose(gradient.q_spread, -5e159 * np.eye(2), rtol=1e-12)
+
+
+def test_the_gradient_of_a_nearly_symmetric_matrix_is_its_lower_triangles():
+    p = gk.Full([1, 2], covariance=2 * np.eye(2))
+    ours, expected = (
+        gk.kl_gradient(p, gk.Full(0, covariance=[[1, x], [0, 1]])) for x in (0.996e-3, 0)
+    )
+    for a, b in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-12, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("spread", "expected"),
+    [({"log_variance": np.float32([-800, 0])}, -0.5), ({"variance": np.float32([0, 1])}, -np.inf)],
+)
+def test_gradients_of_a_vanishing_variance_against_a_full_gaussian(spread, expected):
+    p = gk.Diagonal(np.float32([1, 2]), **spread)
+    gradient = gk.kl_gradient(p, gk.Full(0, covariance=np.eye(2, dtype=np.float32)))
+    np.testing.assert_allclose(gradient.p_mean, [1, 2], atol=1e-6)
+    np.testing.assert_allclose(gradient.p_spread, [expected, 0], atol=1e-6)
+    np.testing.assert_allclose(gradient.q_spread, [[0, -1], [-1, -2]], atol=1e-6)
