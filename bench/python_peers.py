@@ -1,16 +1,17 @@
 """Time the Python package and the ONNX Runtime operators beside their peers, on one core.
 
-Each row's contenders take turns, and the times are medians. Needs the "test" and "bench"
-dependency groups of pyproject.toml.
+Each row's contenders take turns, and the times are medians. Needs the "test" dependency
+group of pyproject.toml. The sections "paired", "pairwise" and "search" need "bench" too.
 """
 
 import argparse
+import importlib
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,9 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 sys.path.append(str(Path(__file__).parents[1] / "bindings" / "onnxruntime"))
 
-import faiss
-import jax
 import models
 import numpy as np
+import python_untidy
 import torch
 from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
@@ -34,7 +34,18 @@ Call = Callable[[], Any]
 Rows = Iterator[tuple[str, Call, dict[str, Call]]]
 """A label, gausskl's call, and the peers' calls."""
 
+CLEAN = "clean data"
+"""In place of a peer's name: gausskl itself, on tidy inputs of the same shape."""
+
 RANDOM = np.random.default_rng(0)
+
+
+@cache
+def load(name: str) -> Any:
+    """Import a peer that only some sections need."""
+    module = importlib.import_module(name)
+    print(name, module.__version__)
+    return module
 
 
 def seconds(call: Call, count: int) -> float:
@@ -78,7 +89,32 @@ def finished(function: Any, *arrays: Any) -> Any:
     return function(*arrays).block_until_ready()
 
 
+def small(_: argparse.Namespace) -> Rows:
+    """One pair, with the Gaussians built beforehand."""
+    for shape in [(48,), (1, 48)]:
+        arrays = [x.reshape(shape) for x in draw(1, 48) + draw(1, 48)]
+        p, q = (gk.Diagonal(arrays[i], variance=arrays[i + 1]) for i in (0, 2))
+        yield f"one pair, {shape}", partial(gk.kl, p, q), {"NumPy": partial(textbook, np, *arrays)}
+
+
+def untidy(arguments: argparse.Namespace) -> Rows:
+    calls: dict[Any, Any] = {
+        gk.kl: python_untidy.numpy_kl,
+        gk.kl_gradient: python_untidy.numpy_gradient,
+    }
+    count, dim = arguments.shape
+    for call, formula in calls.items():
+        timed = partial(call, threads=1, invalid="nan")
+        for label, pairs, clean in python_untidy.cases(count, dim, arguments.dtype):
+            yield (
+                f"{call.__name__}, {label}",
+                partial(timed, *pairs.operands()),
+                {CLEAN: partial(timed, *clean.operands()), "NumPy": partial(formula, pairs)},
+            )
+
+
 def paired(_: argparse.Namespace) -> Rows:
+    jax = load("jax")
     for count, dim in [(1, 48), (256, 128), (24576, 12), (4096, 128)]:
         arrays = draw(count, dim) + draw(count, dim)
         tensors = [torch.from_numpy(x) for x in arrays]
@@ -142,7 +178,7 @@ def item_features(mean: Any, variance: Any) -> Any:
 def search_rows(label: str, mean: Any, variance: Any) -> Rows:
     """The first 256 Gaussians are the queries, and the rest the items."""
     bank = gk.Bank(gk.Diagonal(mean[256:], variance=variance[256:]), "query_to_item")
-    index = faiss.IndexFlatIP(2 * mean.shape[1] + 1)
+    index = load("faiss").IndexFlatIP(2 * mean.shape[1] + 1)
     index.add(item_features(mean[256:], variance[256:]))
     for count in (1, 256):
         queries = gk.Diagonal(mean[:count], variance=variance[:count])
@@ -170,6 +206,7 @@ def search(arguments: argparse.Namespace) -> Rows:
 
 
 def pairwise(_: argparse.Namespace) -> Rows:
+    jax = load("jax")
     p, q = draw(2048, 128), draw(2048, 128)
     a, b = query_features(*p), item_features(*q).T.copy()
     call = partial(
@@ -208,25 +245,27 @@ def onnxruntime(arguments: argparse.Namespace) -> Rows:
 
 
 def main() -> None:
-    groups = {f.__name__: f for f in (paired, full, backward, pairwise, search, onnxruntime)}
+    sections = (small, paired, untidy, full, backward, pairwise, search, onnxruntime)
+    groups = {f.__name__: f for f in sections}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
     parser.add_argument("--model", nargs=3, metavar=("MEANS.f32", "VARIANCES.f32", "DIM"))
     parser.add_argument("--onnxruntime-library", metavar="libgausskl_onnxruntime.so")
+    parser.add_argument("--shape", nargs=2, type=int, default=[512, 64], help="of untidy inputs")
+    parser.add_argument(
+        "--dtype", choices=["float32", "float64"], default="float32", help="of untidy inputs"
+    )
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    print(
-        gk.active_isa(),
-        *(f"{m.__name__} {m.__version__}" for m in (np, torch, jax, faiss)),
-        sep=", ",
-    )
+    print(gk.active_isa(), *(f"{m.__name__} {m.__version__}" for m in (np, torch)), sep=", ")
     for group in arguments.only:
         for label, call, peers in groups[group](arguments):
             own, *others = race([call, *peers.values()])
             ratios = ", ".join(
-                f"{name} {t / own:.2f}x" for t, name in sorted(zip(others, peers, strict=True))
+                f"{own / t:.2f}x the time of {CLEAN}" if name == CLEAN else f"{name} {t / own:.2f}x"
+                for t, name in sorted(zip(others, peers, strict=True))
             )
-            print(f"{label:48} {own * 1e6:11.1f} us   {ratios}", flush=True)
+            print(f"{label:48} {own * 1e6:11.2f} us   {ratios}", flush=True)
 
 
 if __name__ == "__main__":
