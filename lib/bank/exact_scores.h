@@ -46,6 +46,13 @@ class ExactScores {
     call({items.begin - items_.first(), items.end - items_.first()}, out);
   }
 
+  void score_column(Range queries, size_t item, T* out) {
+    call_queries_ = queries_.view();
+    call_items_ = items_.view();
+    call_items_.fix_at(item - items_.first());
+    call({queries.begin - queries_.first(), queries.end - queries_.first()}, out);
+  }
+
   // Needed for `score_some`. Returns false if memory runs out.
   [[nodiscard]] bool allocate_lists() { return lists_.allocate(1); }
 

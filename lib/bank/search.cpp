@@ -29,6 +29,15 @@ class Search {
 
   // These return false if memory runs out.
   [[nodiscard]] bool score_every_item(Range items) {
+    if (items.size() < std::min(kLeastRow, queries_.size())) {
+      if (!allocate(queries_.size(), false)) return false;
+      for (size_t item = items.begin; item < items.end; ++item) {
+        exact_.score_column(queries_, item, scores_.get());
+        for (size_t query = 0; query < queries_.size(); ++query)
+          best_[query].offer({scores_[query], item});
+      }
+      return true;
+    }
     const size_t most =
         std::min(items.size(), queries_.size() == 1 ? kMostItems : cached_items(pairs_));
     if (!allocate(most, queries_.size() > 1)) return false;
@@ -80,13 +89,17 @@ class Search {
   static constexpr size_t kMarksApart = kMostItems / N;
   // After a tile that the filter did not thin out, it rests for this many.
   static constexpr size_t kRestingTiles = 7;
+  // Fewer items than this do not repay a call for each query.
+  static constexpr size_t kLeastRow = 16;
+  static constexpr size_t kSpareScores = FewNumbers<T>::kMost;
   static constexpr size_t kLeastGuessingTile = 1024;
   // Their best guesses share calls to the paired kernels.
   static constexpr size_t kGuessesAtOnce = 32;
 
-  [[nodiscard]] bool allocate(size_t most_items, bool packs_items) {
-    if (!scores_.allocate(most_items + N) || !exact_.queries().allocate(queries_.size()) ||
-        (packs_items && !exact_.items().allocate(most_items))) {
+  [[nodiscard]] bool allocate(size_t most_scores, bool packs_items) {
+    if (!scores_.allocate(most_scores + N + kSpareScores) ||
+        !exact_.queries().allocate(queries_.size()) ||
+        (packs_items && !exact_.items().allocate(most_scores))) {
       return false;
     }
     exact_.queries().load(queries_);
@@ -196,7 +209,8 @@ class Search {
         guessed[query - first] = kNaN<float>;
         if (!offer_by_support(filter, query)) continue;
         strike_out(filter, query, bounds);
-        const float bar = guessed[query - first] = bar_for(bounds, best_[query].k());
+        const float bar = guessed[query - first] =
+            bar_for_least(bounds, tile_.size(), best_[query].k(), bounds_.get());
         mark(query, bounds,
              [&](Floats bound) GAUSSKL_INLINE { return bound <= splat<Floats>(bar); });
       }
@@ -225,25 +239,6 @@ class Search {
       }
     }
     std::fill(bounds + tile_.size(), bounds + blocks() * N, kNaN<float>);
-  }
-
-  // A number that k of the bounds reach, and few more: the k-th among the least of each group.
-  [[nodiscard]] float bar_for(const float* bounds, size_t k) const {
-    const Tag<float> d;
-    const size_t groups = round_up(2 * k, N);
-    float* least = bounds_.get();
-    for (size_t group = 0; group < groups; group += N) {
-      Floats low = hn::Inf(d);
-      for (size_t i = group; i < tile_.size(); i += groups) {
-        const Floats bound = hn::Load(d, bounds + i);
-        low = hn::IfThenElse(bound < low, bound, low);
-      }
-      if (k == 1) return hn::ReduceMin(d, low);
-      put(least + group, low);
-    }
-    if (groups <= FewNumbers<float>::kMost) return FewNumbers<float>(least, groups).at_rank(k - 1);
-    std::nth_element(least, least + k - 1, least + groups);
-    return least[k - 1];
   }
 
   // Returns whether few enough items were marked to score only those.
@@ -276,13 +271,19 @@ class Search {
     exact_.score_run(queries_.begin + query, tile, scores_.get());
     hn::StoreU(hn::NaN(d), d, &scores_[tile.size()]);
     TopK<T>& best = best_[query];
+    const bool preselects =
+        marks == nullptr && !best.is_full() && 2 * best.k() <= std::min(kSpareScores, tile.size());
+    const auto useful = hn::Set(d, preselects ? bar_for_least(scores_.get(), tile.size(), best.k(),
+                                                              &scores_[round_up(tile.size(), N)])
+                                              : kInfinity<T>);
     // Backwards, so that items sorted from worst to best do not each get in.
     for (size_t i = round_up(tile.size(), kStep); i > 0;) {
       i -= kStep;
       const Neighbour<T> worst = best.bar();
       const auto values = hn::Load(d, &scores_[i]);
       const auto bar = hn::Set(d, worst.value);
-      uint64_t bits = hn::BitsFromMask(d, worst.index < tile.begin ? values < bar : values <= bar);
+      uint64_t bits = hn::BitsFromMask(
+          d, hn::And(values <= useful, worst.index < tile.begin ? values < bar : values <= bar));
       if (marks != nullptr) bits &= static_cast<uint64_t>(marks[i / N]) >> (i % N);
       for (; bits != 0; bits &= bits - 1) {
         const size_t offset = i + static_cast<size_t>(std::countr_zero(bits));
@@ -302,7 +303,7 @@ class Search {
   Buffer<T> scores_;
   Buffer<Marks> marks_;
   Buffer<uint32_t> chosen_;
-  Buffer<float> bounds_;  // a row for `bar_for`, and then one for each query that is guessing
+  Buffer<float> bounds_;  // a spare row, and then one for each query that is guessing
 };
 
 template <class T>

@@ -1,4 +1,4 @@
-// Order statistics of a few numbers.
+// Order statistics by vector comparisons.
 #if defined(GAUSSKL_BANK_SELECT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_BANK_SELECT_INL_H
 #undef GAUSSKL_BANK_SELECT_INL_H
@@ -8,7 +8,7 @@
 
 #include <bit>
 
-#include "math/simd-inl.h"
+#include "math/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -58,6 +58,26 @@ class FewNumbers {
   size_t count_;
   uint64_t present_;
 };
+
+// A number that k of the values do not exceed, and few more: the k-th among the least of each of 2k
+// groups, for which `spare` has room. NaN is left out, and pads the values to whole vectors.
+template <class T>
+HWY_INLINE T bar_for_least(const T* values, size_t count, size_t k, T* spare) {
+  const Tag<T> d;
+  const size_t groups = round_up(k == 1 ? 1 : 2 * k, kLanes<T>);
+  for (size_t group = 0; group < groups; group += kLanes<T>) {
+    Vec<T> least = hn::Inf(d);
+    for (size_t i = group; i < count; i += groups) {
+      const Vec<T> value = hn::Load(d, values + i);
+      least = hn::IfThenElse(value < least, value, least);
+    }
+    if (k == 1) return hn::ReduceMin(d, least);
+    put(spare + group, least);
+  }
+  if (groups <= FewNumbers<T>::kMost) return FewNumbers<T>(spare, groups).at_rank(k - 1);
+  std::nth_element(spare, spare + k - 1, spare + groups);
+  return spare[k - 1];
+}
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -165,10 +165,17 @@ struct NearestJob {
   }
 
   void write_row(size_t query, std::span<const Neighbour<T>> found) const {
-    for (size_t i = 0; i < k; ++i) {
-      write(i < found.size() ? found[i].value : kInfinity<T>, values.address(query, i));
+    // An output of no columns may be null.
+    if (k == 0) return;
+    std::byte* const value_row = values.row(query);
+    std::byte* const index_row = indices.row(query);
+    const ptrdiff_t value_step = values.step();
+    const ptrdiff_t index_step = indices.step();
+    for (size_t i = 0, end = k; i < end; ++i) {
+      const auto column = static_cast<ptrdiff_t>(i);
+      write(i < found.size() ? found[i].value : kInfinity<T>, value_row + column * value_step);
       write(i < found.size() ? static_cast<int64_t>(found[i].index) : -1,
-            indices.address(query, i));
+            index_row + column * index_step);
     }
   }
 };

@@ -76,7 +76,7 @@ TEST_CASE("any k, any count and any layout") {
   const auto queries = ordinary<float>(random, GAUSSKL_VARIANCE, 6, 20);
   for (const size_t k : {0, 1, 33, 250, 999, 1000, 1003})
     check_routes(queries.view(), items.view(), Score::item_to_query, k);
-  for (const size_t count : {0, 1, 255, 257})
+  for (const size_t count : {0, 1, 7, 17, 255, 257})
     check_routes(queries.view(), items.view().slice(0, count), Score::symmetric, 3);
   const std::vector<int64_t> picked = random.indices(900, 1000);
   check_routes(queries.view(), items.view().gather(picked), Score::query_to_item, 4);
