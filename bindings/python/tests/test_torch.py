@@ -26,7 +26,7 @@ def rebuilt(like, mean, spread):
 
 @pytest.mark.parametrize("form_p", ALL_FORMS)
 @pytest.mark.parametrize("form_q", ALL_FORMS)
-@pytest.mark.parametrize("name", ["kl"])
+@pytest.mark.parametrize("name", ["kl", "symmetric_kl"])
 def test_gradcheck(random, form_p, form_q, name):
     p, q = draw(random, form_p, (2, 3))[0], draw(random, form_q, (3,))[0]
     terms = form_p == form_q and isinstance(p, gk.Diagonal)

@@ -26,6 +26,20 @@ def test_every_pair_of_forms_agrees_with_pytorch(random, form_p, form_q):
     )
 
 
+@pytest.mark.parametrize("kind", [gk.Diagonal, gk.Normal])
+def test_the_symmetric_calls_add_both_directions(random, kind):
+    p, q = (kind(mean, stddev=stddev) for mean, stddev in random.uniform(0.5, 2, (2, 2, 6, 4)))
+    terms = gk.symmetric_kl_terms(p, q)
+    np.testing.assert_allclose(terms, gk.kl_terms(p, q) + gk.kl_terms(q, p), 1e-13, strict=True)
+    for symmetric, directed, weights in [
+        (gk.symmetric_kl_gradient, gk.kl_gradient, gk.kl(p, q)),
+        (gk.symmetric_kl_terms_gradient, gk.kl_terms_gradient, terms),
+    ]:
+        forward, back = directed(p, q, weights), directed(q, p, weights)
+        expected = np.add(forward, back[2:] + back[:2])
+        np.testing.assert_allclose(symmetric(p, q, weights), expected, 1e-11, strict=True)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_close_pairs_agree_with_mpmath(random, dtype):
     p = random.uniform(0.5, 2, 200).astype(dtype)
