@@ -116,10 +116,10 @@ bool Bank::reserve(const Batch& source, Score score) {
   return true;
 }
 
-bool Bank::fill(const Batch& source, Range rows) const {
+void Bank::fill(const Batch& source, Range rows, Report& report) const {
   means_of(source).copy(rows, means_.get());
   spreads_of(source).copy(rows, spreads_.get());
-  return codes_.frame == nullptr || encode_items(source, score_, rows, codes_);
+  if (codes_.frame != nullptr) encode_items(source, score_, rows, codes_, report);
 }
 
 }  // namespace gausskl::impl

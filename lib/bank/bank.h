@@ -7,12 +7,12 @@ namespace gausskl::impl {
 
 class Bank {
  public:
-  // Makes room for the Gaussians of `source`. `fill` then stores them, and they must be valid.
-  // Both return false if memory runs out.
+  // Makes room for the Gaussians of `source`. Returns false if memory runs out.
   [[nodiscard]] bool reserve(const Batch& source, Score score);
 
-  // `rows` starts at a multiple of kItemGrain. Threads may fill different rows at once.
-  [[nodiscard]] bool fill(const Batch& source, Range rows) const;
+  // Stores them. `rows` starts at a multiple of kItemGrain, and threads may fill different rows at
+  // once. If there is a frame, `report` shows whether any Gaussian was invalid.
+  void fill(const Batch& source, Range rows, Report& report) const;
 
   [[nodiscard]] const Batch& items() const { return items_; }
   [[nodiscard]] Score score() const { return score_; }

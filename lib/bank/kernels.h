@@ -44,7 +44,7 @@ struct BankKernels {
                      TopK<T>* best, Report& report);
 };
 
-// Returns false if memory runs out.
-bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes);
+// It reports as those do.
+void encode_items(const Batch& items, Score score, Range rows, const Codes& codes, Report& report);
 
 }  // namespace gausskl::impl

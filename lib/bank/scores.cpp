@@ -194,8 +194,13 @@ void BankKernels<T>::scores(const AllPairs& pairs, ScoreMethod method, Range que
 bool choose_product_type(const AllPairs& pairs, ScoreMethod& method) {
   // Below this the trial would cost over a twentieth of the call.
   constexpr size_t kLeastPairs = size_t{1} << 17;
-  return pairs.items.in_double || pairs.queries.count * pairs.items.count < kLeastPairs ||
-         GAUSSKL_DISPATCH(choose_product_type)(pairs, method);
+  // From here, describing that few matrices costs more than their product in either type.
+  constexpr size_t kLargeMatrix = 64;
+  if (pairs.items.in_double) return true;
+  if (pairs.queries.count * pairs.items.count >= kLeastPairs)
+    return GAUSSKL_DISPATCH(choose_product_type)(pairs, method);
+  method.in_double = pairs.is_full() && pairs.dim() >= kLargeMatrix;
+  return true;
 }
 
 template void BankKernels<float>::scores(const AllPairs&, ScoreMethod, Range, Range,

@@ -315,18 +315,18 @@ void search(const AllPairs& pairs, const Codes& codes, Range queries, Range item
     report.merge(Report::out_of_memory());
 }
 
-bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes) {
+void encode_items(const Batch& items, Score score, Range rows, const Codes& codes, Report& report) {
   constexpr size_t N = kLanes<float>;
   Describer describer(*codes.frame, score.divergence);
   const size_t features = describer.features();
   Buffer<float> described;
   Buffer<int32_t> words;
   if (!described.allocate(describer.block_rows() * N) || !words.allocate(features / 2 * N))
-    return false;
+    return report.merge(Report::out_of_memory());
   for (size_t item = rows.begin; item < rows.end; item += N) {
     if (!describer.describe(items, score.item(), {item, std::min(rows.end, item + N)},
                             described.get()))
-      return false;
+      return report.merge(Report::out_of_memory());
     encode_item_block(described.get(), features, words.get(),
                       codes.bounds + item * Codes::kBoundsPerItem);
     for (size_t j = 0; j < features / 4 * N; j += N) {
@@ -337,7 +337,7 @@ bool encode_items(const Batch& items, Score score, Range rows, const Codes& code
       put(codes.low + item * (features / 4) + j, bytes.second);
     }
   }
-  return true;
+  if (describer.met_invalid()) note_invalid(report);
 }
 
 }  // namespace
@@ -358,8 +358,8 @@ template void BankKernels<float>::search(const AllPairs&, const Codes&, Range, R
 template void BankKernels<double>::search(const AllPairs&, const Codes&, Range, Range,
                                           TopK<double>*, Report&);
 
-bool encode_items(const Batch& items, Score score, Range rows, const Codes& codes) {
-  return GAUSSKL_DISPATCH(encode_items)(items, score, rows, codes);
+void encode_items(const Batch& items, Score score, Range rows, const Codes& codes, Report& report) {
+  GAUSSKL_DISPATCH(encode_items)(items, score, rows, codes, report);
 }
 
 }  // namespace gausskl::impl

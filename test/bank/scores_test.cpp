@@ -125,6 +125,15 @@ TEST_CASE_TEMPLATE("long rows of equal terms do not drift", T, float, double) {
   }
 }
 
+TEST_CASE("a few large matrices agree with the paired call") {
+  Random random(8);
+  const auto g = ordinary<float>(random, GAUSSKL_CHOLESKY, 64, 33);
+  const std::vector<float> matrix = all_pairs(g.view(), g.view(), Score::query_to_item);
+  const std::vector<float> paired = paired_row(g.view(), 32, g.view(), Score::query_to_item);
+  for (size_t i = 0; i < 33; ++i)
+    CHECK(std::abs(matrix[32 * 33 + i] - paired[i]) <= 2e-4 * paired[i]);
+}
+
 TEST_CASE("near neighbours far from the rest do not cancel") {
   std::vector<float> means(4 * 200);
   means[0] = 10000;

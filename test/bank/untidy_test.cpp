@@ -70,6 +70,9 @@ void check_against_paired(const Gaussians<T>& queries, const Gaussians<T>& items
     CHECK(status.invalid_count == of_items.invalid_count);
   }
 
+  const Status of_bank = make_bank(items.view(), score, {.threads = 3}).status;
+  CHECK(of_bank.code == of_items.code);
+  CHECK(of_bank.invalid_count == of_items.invalid_count);
   const Gaussians<T> stored = items.take(valid);
   const Result<Bank> bank = make_bank(stored.view(), score);
   for (const size_t count : {size_t{2}, size_t{13}}) {
