@@ -25,19 +25,14 @@ class DefaultFloatMode {
 
  private:
 #if defined(__x86_64__)
-  // MXCSR, and above it the x87 control word, which governs long double.
-  static constexpr uint64_t kDefault = 0x037F'0000'1F80;
+  static constexpr uint64_t kDefault = 0x1F80;
   static constexpr uint64_t kStatusFlags = 0x3F;
-  static uint64_t get() {
-    uint16_t x87 = 0;
-    asm volatile("fnstcw %0" : "=m"(x87));
-    return uint64_t{x87} << 32 | _mm_getcsr();
-  }
+  static uint64_t get() { return _mm_getcsr(); }
   static void set(uint64_t mode) {
-    const auto x87 = static_cast<uint16_t>(mode >> 32);
-    // An x87 flag left standing would trap as soon as it was unmasked.
-    asm volatile("fnclex; fldcw %0" : : "m"(x87) : "memory");
-    _mm_setcsr(static_cast<unsigned>(mode));
+    const auto control = static_cast<uint32_t>(mode);
+    // The clobber keeps the call's loads and stores, and so its arithmetic, between the two
+    // changes.
+    asm volatile("ldmxcsr %0" : : "m"(control) : "memory");
   }
 #elif defined(__aarch64__)
   static constexpr uint64_t kDefault = 0;
