@@ -1,6 +1,5 @@
 #include "bank/bank.h"
-
-#include <sys/mman.h>
+#include "core/large_buffer.h"
 
 namespace gausskl::impl {
 namespace {
@@ -9,19 +8,6 @@ namespace {
 constexpr size_t kLeastEncodedItems = 256;
 // A bank takes at most 2.5 times its input's memory, and the copy is the first of those.
 constexpr double kMostCodesPerInput = 1.5;
-
-// Huge pages make a large bank several times faster to fill, and faster to scan.
-bool allocate_large(Buffer<std::byte>& buffer, size_t bytes) {
-  if (!buffer.allocate(bytes)) return false;
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = size_t{2} << 20;
-  void* first = buffer.get();
-  if (std::align(kHugePage, kHugePage, first, bytes) != nullptr) {
-    madvise(first, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-#endif
-  return true;
-}
 
 // Shared rows and constants stay what they are, and half precision stays half.
 class ArrayCopy {

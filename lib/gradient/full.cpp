@@ -1,5 +1,6 @@
 // Gradients for pairs with a full Gaussian on either side, in double, a group of pairs at a time.
 #include "core/isa.h"
+#include "core/large_buffer.h"
 #include "gradient/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,13 +26,15 @@ class FullGradient {
         q_(g, job, kSpreadQ, workspace_, arena),
         formulas_(g, workspace_.scratch, arena) {}
 
-  void run(Range rows, Report& report) {
+  // Returns whether it met a weight that is not finite.
+  bool run(Range rows, Report& report) {
     each_group<G::kPairs>(
         rows, [](size_t) { return true; },
         [&](const Lanes& group)
             HWY_ATTR { run_group(group, group.rows[0] == rows.begin, report); });
     p_.flush();
     q_.flush();
+    return doubts_weights_;
   }
 
   // What the divergence policies are written in.
@@ -51,7 +54,10 @@ class FullGradient {
     const bool new_p = p_.operand.load(group, is_first);
     const bool new_q = q_.operand.load(group, is_first);
     const auto valid = report_invalid(p_.operand, q_.operand, group, report);
-    if (is_first || !job_.upstream.is_fixed()) upstream_ = upstream_of(group);
+    if (is_first || !job_.upstream.is_fixed()) {
+      upstream_ = upstream_of(group);
+      doubts_weights_ |= !hn::AllTrue(Tag<double>(), hn::IsFinite(upstream_));
+    }
     const Weights weights(upstream_, valid);
     has_totals_ = has_totals_ && !new_p && !new_q;
     // Padding needs no arithmetic, and an invalid matrix may have no factors.
@@ -105,17 +111,21 @@ class FullGradient {
   SideGradient<G> p_;
   SideGradient<G> q_;
   SpreadFormulas<G> formulas_;
+  bool doubts_weights_ = false;
   bool has_totals_ = false;  // they last while the spreads are shared
 };
 
 template <class G>
-HWY_NOINLINE void run_in(G g, const GradientJob& job, Range rows, Report& report) {
+HWY_NOINLINE bool run_in(G g, const GradientJob& job, Range rows, Report& report) {
   Arena measure(nullptr);
   const FullGradient<G> dry_run(job, g, measure);
   Buffer<double> memory;
-  if (!memory.allocate(measure.used())) return report.merge(Report::out_of_memory());
+  if (!allocate_large(memory, measure.used())) {
+    report.merge(Report::out_of_memory());
+    return false;
+  }
   Arena arena(memory.get());
-  FullGradient<G>(job, g, arena).run(rows, report);
+  return FullGradient<G>(job, g, arena).run(rows, report);
 }
 
 // Up to here, loops would cost more than the arithmetic in them.
@@ -125,15 +135,15 @@ constexpr size_t kLargestUnrolled = 4;
 constexpr size_t kLargestAcross = 20;
 
 template <size_t kDim = 1>
-void differentiate(const GradientJob& job, Range rows, Report& report) {
+bool differentiate(const GradientJob& job, Range rows, Report& report) {
   const size_t dim = job.pairs.dim();
   if constexpr (kDim <= kLargestUnrolled) {
     if (dim != kDim) return differentiate<kDim + 1>(job, rows, report);
-    run_in(AcrossLanes<Tag<double>, kDim>{dim}, job, rows, report);
+    return run_in(AcrossLanes<Tag<double>, kDim>{dim}, job, rows, report);
   } else if (dim <= kLargestAcross) {
-    run_in(AcrossLanes<Tag<double>>{dim}, job, rows, report);
+    return run_in(AcrossLanes<Tag<double>>{dim}, job, rows, report);
   } else {
-    run_in(AlongRows<double>{dim}, job, rows, report);
+    return run_in(AlongRows<double>{dim}, job, rows, report);
   }
 }
 
@@ -144,13 +154,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gausskl::impl {
 
-template <class T>
-void full_gradient(const GradientJob& job, Range rows, Report& report) {
-  GAUSSKL_DISPATCH(differentiate<>)(job, rows, report);
+bool full_gradient(const GradientJob& job, Range rows, Report& report) {
+  return GAUSSKL_DISPATCH(differentiate<>)(job, rows, report);
 }
-
-template void full_gradient<float>(const GradientJob&, Range, Report&);
-template void full_gradient<double>(const GradientJob&, Range, Report&);
 
 }  // namespace gausskl::impl
 #endif

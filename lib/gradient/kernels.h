@@ -36,11 +36,9 @@ struct GradientJob {
   std::array<Target, kInputCount> targets;
 };
 
-// Returns whether it met a weight that is not finite.
+// Both return whether they met a weight that is not finite.
 template <class T>
 bool diagonal_gradient(const GradientJob& job, Range rows, Report& report);
-
-template <class T>
-void full_gradient(const GradientJob& job, Range rows, Report& report);
+bool full_gradient(const GradientJob& job, Range rows, Report& report);
 
 }  // namespace gausskl::impl

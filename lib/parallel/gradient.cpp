@@ -50,11 +50,10 @@ Report check_weights(const GradientJob& job) {
 template <class T>
 Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>& reductions,
                 const gausskl_options& options) {
-  // The full kernel does not look at its weights, which are few beside its work.
-  std::atomic<bool> doubts_weights = job.pairs.is_full();
+  std::atomic<bool> doubts_weights = false;
+  const auto serial = job.pairs.is_full() ? full_gradient : diagonal_gradient<T>;
   const auto kernel = [&](const GradientJob& own, Range rows, Report& report) {
-    if (own.pairs.is_full()) return full_gradient<T>(own, rows, report);
-    if (diagonal_gradient<T>(own, rows, report)) doubts_weights = true;
+    if (serial(own, rows, report)) doubts_weights = true;
   };
   const auto checked = [&](const Report& report) {
     return report.code == GAUSSKL_OK && doubts_weights ? check_weights(job) : report;

@@ -281,7 +281,11 @@ TEST_CASE_TEMPLATE("a full pair of weight zero adds exactly nothing, even if it 
       const Status status = kl_gradient(padded.view(), q.view(), weights, {});
       CHECK(status.invalid_count == masked);
       CHECK(status.first_invalid == 2);
-      weights[2] = 1;
+      weights[1] = NAN;
+      const Status of_weight = kl_gradient(p.view(), q.view(), weights, {});
+      CHECK(of_weight.code == GAUSSKL_WEIGHT_NOT_FINITE);
+      CHECK(of_weight.first_invalid == 1);
+      weights[1] = weights[2] = 1;
       const Four<T> spoilt = gradients_of(padded, q, weights);
       CHECK(count_nan(spoilt) == 2 * (dim + p.length()));
     }
