@@ -47,7 +47,7 @@ HWY_INLINE auto emit_features(const Request& request, const Features& features, 
 }
 
 template <class Features, class Out>
-HWY_NOINLINE void describe_with(const Request& request, bool wide, Out* block) {
+HWY_NOINLINE void describe_with(const Request& request, Care care, Out* block) {
   using V = typename Features::V;
   using T = hn::TFromV<V>;
   constexpr bool kFloats = std::is_same_v<Out, float>;
@@ -63,7 +63,7 @@ HWY_NOINLINE void describe_with(const Request& request, bool wide, Out* block) {
       }
     };
     const Features features(
-        frame, Lanes<T>(request.batch, {request.rows.begin + lane, request.rows.end}, wide),
+        frame, Lanes<T>(request.batch, {request.rows.begin + lane, request.rows.end}, care),
         {!kFloats, !kFloats && request.batch.in_double, request.features},
         reinterpret_cast<T*>(request.workspace.get()));
     Summary<V> total;
@@ -114,7 +114,7 @@ HWY_NOINLINE bool describe_again(const Request& request, Out* block) {
   if (request.second_block.get() == nullptr && !request.second_block.allocate(size * sizeof(Out)))
     return false;
   Out* second = reinterpret_cast<Out*>(request.second_block.get());
-  describe_with<DiagonalFeatures<double>>(request, true, second);
+  describe_with<DiagonalFeatures<double>>(request, Care::kWide, second);
   const Tag<Out> d;
   const auto missing = unexplained(block);
   for (size_t i = 0; i < size; i += kLanes<Out>)
@@ -145,7 +145,7 @@ HWY_NOINLINE bool mark_invalid_matrices(const Request& request, Out* block) {
 }
 
 template <class Out>
-bool describe(const Request& request, Out* block, bool& met_invalid) {
+bool describe(const Request& request, Out* block, bool& met_invalid, bool& untidy) {
   const Tag<Out> d;
   const Frame& frame = request.frame;
   if (request.workspace.get() == nullptr) {
@@ -154,12 +154,22 @@ bool describe(const Request& request, Out* block, bool& met_invalid) {
                                : DiagonalFeatures<float>::workspace_vectors(frame.dim());
     if (!request.workspace.allocate(vectors * sizeof(Vec<float>))) return false;
   }
+  const auto describe_diagonal = [&](Care care) GAUSSKL_INLINE {
+    if constexpr (std::is_same_v<Out, float>) {
+      if (!request.batch.in_double)
+        return describe_with<DiagonalFeatures<float>>(request, care, block);
+    }
+    describe_with<DiagonalFeatures<double>>(request, care, block);
+  };
   if (frame.is_full()) {
-    describe_with<FullFeatures>(request, true, block);
-  } else if (std::is_same_v<Out, double> || request.batch.in_double) {
-    describe_with<DiagonalFeatures<double>>(request, frame.is_scaled, block);
-  } else if constexpr (std::is_same_v<Out, float>) {
-    describe_with<DiagonalFeatures<float>>(request, frame.is_scaled, block);
+    describe_with<FullFeatures>(request, Care::kWide, block);
+  } else if (frame.is_scaled) {
+    describe_diagonal(Care::kWide);
+  } else {
+    if (!untidy) describe_diagonal(Care::kNone);
+    if (!untidy && hn::AllFalse(d, unexplained(block))) return true;
+    untidy = true;
+    describe_diagonal(Care::kSupports);
   }
   if (HWY_UNLIKELY(!hn::AllFalse(d, unexplained(block)))) {
     if (request.batch.is_full() && !mark_invalid_matrices(request, block)) return false;
@@ -198,7 +208,7 @@ bool Describer::describe(const Batch& batch, Argument argument, Range rows, Out*
                          bool may_shrink) {
   return GAUSSKL_DISPATCH(describe<Out>)({frame_, batch, directions_, argument, rows, features_,
                                           may_shrink, workspace_, second_block_},
-                                         block, met_invalid_);
+                                         block, met_invalid_, untidy_);
 }
 
 template size_t block_lanes<float>();

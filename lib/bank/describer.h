@@ -69,6 +69,7 @@ class Describer {
   std::span<const Direction> directions_;
   size_t features_;
   bool met_invalid_ = false;
+  bool untidy_ = false;  // whether any block has needed more than the quickest way
   Buffer<std::byte> workspace_;
   Buffer<std::byte> second_block_;
 };

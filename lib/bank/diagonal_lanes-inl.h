@@ -14,19 +14,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
+// How diagonal Gaussians are loaded. The first two give the same features, where both give any.
+enum class Care : uint8_t {
+  kNone,      // invalid Gaussians and points are only left without features
+  kSupports,  // they are labelled
+  kWide       // and variances have an exponent of their own, until the frame's scales them
+};
+
 // A vector's worth of a batch's rows.
 template <class T>
 struct Lanes {
   // Spare lanes repeat the last of `rows`, which may be all of them.
-  Lanes(const Batch& source, Range rows, bool any_range)
-      : batch(source), group{{}, kLanes<T>, rows.begin + kLanes<T> <= rows.end}, wide(any_range) {
+  Lanes(const Batch& source, Range rows, Care how)
+      : batch(source), group{{}, kLanes<T>, rows.begin + kLanes<T> <= rows.end}, care(how) {
     for (size_t i = 0; i < kLanes<T>; ++i) group.rows[i] = std::min(rows.begin + i, rows.end - 1);
   }
 
   const Batch& batch;
   Group<kLanes<T>> group;
-  // Whether variances are formed with an exponent of their own, and scaled by the frame's.
-  bool wide;
+  Care care;
 };
 
 template <class V>
@@ -89,7 +95,12 @@ HWY_NOINLINE void load_diagonal(const Frame& frame, const Lanes<T>& lanes, T* HW
   const FrameArrays<T> reference = frame.arrays<T>();
   const int32_t form = lanes.batch.form;
   load_lanes(lanes.batch.mean, lanes.group, dim, means);
-  load_lanes(lanes.batch.spread, lanes.group, dim, spare);
+  load_lanes(lanes.batch.spread, lanes.group, dim, lanes.care == Care::kNone ? variances : spare);
+  if (lanes.care == Care::kNone) {
+    if (form != GAUSSKL_VARIANCE) to_variances(form, variances, dim * N);
+    out = {hn::Zero(d), splat<V>(1)};
+    return;
+  }
 
   const DomainTest<V> test(form);
   auto valid = hn::FirstN(d, N);
@@ -100,7 +111,7 @@ HWY_NOINLINE void load_diagonal(const Frame& frame, const Lanes<T>& lanes, T* HW
     has_point = hn::Or(has_point, test.is_point(spread));
     put(variances + i, spread);
   }
-  if (lanes.wide) {
+  if (lanes.care == Care::kWide) {
     for (size_t j = 0; j < dim; ++j) {
       WideSpread<V> spread;
       wide_spread(form, hn::Load(d, spare + j * N), spread);

@@ -137,28 +137,28 @@ class Filter {
     const int32_t* words = words_of(query);
     const float scale = query_row(query, kScale);
     const float coarse_error = query_row(query, kCoarseError);
-    for (size_t block = 0; block < blocks_; ++block) {
+    const int32_t* high = codes_.high + first_block_ * rows * N;
+    const int32_t* low = codes_.low + first_block_ * rows * N;
+    for (size_t block = 0; block < blocks_; ++block, high += rows * N, low += rows * N) {
       const auto candidates = [&](float error, auto low_bytes) GAUSSKL_INLINE {
         auto first = CodeProduct::zero();
         auto second = CodeProduct::zero();
         for (size_t i = 0; i < rows * N; i += N) {
-          const size_t at = (first_block_ + block) * rows * N + i;
-          const WordPair pair = join_bytes(hn::Load(d, codes_.high + at), low_bytes(at));
+          const WordPair pair = join_bytes(hn::Load(d, high + i), low_bytes(i));
           CodeProduct::add(first, hn::Set(d, words[2 * i]), pair.first);
           CodeProduct::add(second, hn::Set(d, words[2 * i + N]), pair.second);
         }
         const Words sum = CodeProduct::value(first) + CodeProduct::value(second);
-        return marks_of(hn::AndNot(bound(sum, scale, error, rows_of(block)) > splat<Floats>(room),
-                                   shares_support(query, block)));
+        return marks_of(hn::Not(bound(sum, scale, error, rows_of(block)) > splat<Floats>(room)));
       };
-      Marks left = candidates(coarse_error, [&](size_t at) GAUSSKL_INLINE {
-        prefetch(codes_.high + at, kPrefetchBytes);
+      Marks left = candidates(coarse_error, [&](size_t i) GAUSSKL_INLINE {
+        prefetch(high + i, kPrefetchBytes);
         return splat<Words>(0x80808080U);
       });
-      if (left != 0) {
+      if (left != 0) left &= marks_of(shares_support(query, block));
+      if (left != 0)
         left &= candidates(query_row(query, kFineError),
-                           [&](size_t at) GAUSSKL_INLINE { return hn::Load(d, codes_.low + at); });
-      }
+                           [&](size_t i) GAUSSKL_INLINE { return hn::Load(d, low + i); });
       marks[block] = left;
     }
   }

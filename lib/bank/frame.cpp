@@ -34,7 +34,7 @@ class FrameFitter {
     const int32_t form = form_of_diagonal(sample_.info());
     const DomainTest<V> test(form);
     for (size_t first = 0; first < count_; first += N) {
-      const Lanes<double> lanes(sample_, {first, count_}, false);
+      const Lanes<double> lanes(sample_, {first, count_}, Care::kNone);
       load_lanes(sample_.mean, lanes.group, dim_, loaded.get());
       load_lanes(sample_.spread, lanes.group, sample_.spread_length(), &loaded[dim_ * N]);
       for (size_t j = 0; j < dim_; ++j) {
@@ -48,16 +48,9 @@ class FrameFitter {
         put(&columns[(2 * j + 1) * kSamples + first], hn::IfThenElse(counts, spread, hn::NaN(d)));
       }
     }
-    const auto median = [&](size_t column, double fallback) {
-      return FewNumbers<double>(&columns[column * kSamples], count_).median_or(fallback);
-    };
     for (size_t j = 0; j < dim_; ++j) {
-      arrays_.mean[j] = median(2 * j, 0);
-      WideSpread<V> spread;
-      wide_spread(form, splat<V>(median(2 * j + 1, 1)), spread);
-      const Wide<V> variance = normalised(spread.variance());
-      arrays_.variance[j] = hn::GetLane(variance.fraction);
-      arrays_.exponent[j] = -hn::GetLane(variance.exponent);
+      arrays_.mean[j] = FewNumbers<double>(&columns[2 * j * kSamples], count_).quantile_or(0.5, 0);
+      choose_variance(j, form, FewNumbers<double>(&columns[(2 * j + 1) * kSamples], count_));
     }
     choose_units();
     return true;
@@ -78,17 +71,26 @@ class FrameFitter {
                               &blocks_[first / N * block_size_]))
         return false;
     }
+    const auto is_of_mean = [&](size_t f) {
+      return frame_.is_full() ? f >= half - dim_ : f % 2 == 1;
+    };
+    const auto set_scales = [&](size_t f, int shift) {
+      const int most = frame_.has_floats() ? 60 : 500;
+      arrays_.scale[kMoments][f] = std::ldexp(1.0, std::clamp(shift, -most, most));
+      arrays_.scale[kNaturalParameters][f] = 1 / arrays_.scale[kMoments][f];
+    };
     int largest_product = 0;
+    int largest_mean = 0;
     for (size_t f = 0; f < half; ++f) {
       const auto [moment, parameter] = centre_and_measure(f);
-      const int most = frame_.has_floats() ? 60 : 500;
-      const int shift = std::clamp((parameter - moment) / 2, -most, most);
-      arrays_.scale[kMoments][f] = std::ldexp(1.0, shift);
-      arrays_.scale[kNaturalParameters][f] = std::ldexp(1.0, -shift);
+      set_scales(f, (parameter - moment) / 2);
       largest_product = std::max(largest_product, moment + parameter);
-      if (frame_.is_full() && f >= half - dim_)
-        frame_.mean_scatter = std::max(frame_.mean_scatter, std::ldexp(1.0, moment));
+      if (is_of_mean(f)) largest_mean = std::max(largest_mean, moment);
     }
+    frame_.mean_scatter = std::ldexp(1.0, largest_mean);
+    // Such items' sizes say nothing of the queries', so these are for Gaussians like the reference.
+    for (size_t f = 0; f < half && in_two_halves_; ++f)
+      set_scales(f, is_of_mean(f) ? 0 : -largest_mean);
     if (sample_.in_double)
       frame_.float_unit = std::ldexp(1.0, -std::min(largest_product, 1000) / 2);
     return true;
@@ -148,6 +150,26 @@ class FrameFitter {
         ->id;
   }
 
+  // The geometric mean of two variances either side of the median. Where the items fall into halves
+  // of very different scales it lies between them, so that neither half's features are extreme.
+  void choose_variance(size_t j, int32_t form, const FewNumbers<double>& spreads) {
+    WideSpread<V> both;
+    wide_spread(form,
+                hn::OddEven(splat<V>(spreads.quantile_or(0.625, 1)),
+                            splat<V>(spreads.quantile_or(0.375, 1))),
+                both);
+    const Wide<V> variances = normalised(both.variance());
+    const double low = hn::ExtractLane(variances.exponent, 0);
+    const double high = hn::ExtractLane(variances.exponent, 1);
+    const double exponent = std::floor((low + high) / 2);
+    arrays_.variance[j] =
+        std::sqrt(hn::ExtractLane(variances.fraction, 0) * hn::ExtractLane(variances.fraction, 1) *
+                  (1 + low + high - 2 * exponent));
+    arrays_.exponent[j] = -exponent;
+    constexpr double kFarApart = 12;
+    in_two_halves_ |= std::abs(high - low) >= kFarApart;
+  }
+
   // Each variance is so far variance·2^−exponent. A diagonal frame keeps an exponent only if some
   // variance comes near the end of the type's range, since the items must then all be scaled.
   void choose_units() {
@@ -186,8 +208,9 @@ class FrameFitter {
         put(values[own] + i,
             hn::IfThenElse(hn::And(counts, hn::IsFinite(value)), value, hn::NaN(d)));
       }
-      if (frame_.is_full())
-        arrays_.centre[own][f] = FewNumbers<double>(values[own], count_).median_or(0);
+      // A median from either of two halves would be far from the other.
+      if (frame_.is_full() && !in_two_halves_)
+        arrays_.centre[own][f] = FewNumbers<double>(values[own], count_).quantile_or(0.5, 0);
     }
     alignas(kCacheLine) double largest[2][kGroups];
     std::fill_n(&largest[0][0], kGroups, kNaN<double>);
@@ -209,7 +232,7 @@ class FrameFitter {
     constexpr double kLeastSize = 0x1p-12;
     const auto exponent = [&](Coordinates own) {
       return std::ilogb(
-          std::max(FewNumbers<double>(largest[own], kGroups).median_or(0), kLeastSize));
+          std::max(FewNumbers<double>(largest[own], kGroups).quantile_or(0.5, 0), kLeastSize));
     };
     return {exponent(kMoments), exponent(kNaturalParameters)};
   }
@@ -220,7 +243,8 @@ class FrameFitter {
   Picks picks_;
   Batch sample_;
   size_t count_;
-  Buffer<double> blocks_;  // the sample's features before centring and scaling
+  bool in_two_halves_ = false;  // of very different scales, in any dimension
+  Buffer<double> blocks_;       // the sample's features before centring and scaling
   size_t block_size_ = 0;
 };
 

@@ -78,7 +78,7 @@ class Frame {
   // Features that are rounded to float are first multiplied by this power of two, and so scores
   // by its square. It is 1 unless the call computes in double.
   double float_unit = 1;
-  // In a full frame, the items' means lie about this many deviations from the reference, or fewer.
+  // The items' means lie about this many deviations from the reference, or fewer.
   double mean_scatter = 1;
 
   // The supports that several items share (see describer.h). Each is `dim` numbers: the mean where

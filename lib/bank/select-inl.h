@@ -41,8 +41,9 @@ class FewNumbers {
     return found;
   }
 
-  [[nodiscard]] T median_or(T fallback) const {
-    return present_ != 0 ? at_rank(hwy::PopCount(present_) / 2) : fallback;
+  [[nodiscard]] T quantile_or(double share, T fallback) const {
+    const auto rank = static_cast<size_t>(share * static_cast<double>(hwy::PopCount(present_)));
+    return present_ != 0 ? at_rank(rank) : fallback;
   }
 
  private:

@@ -141,6 +141,18 @@ TEST_CASE_TEMPLATE("scoring full Gaussians of any scale", T, float, double) {
   }
 }
 
+TEST_CASE_TEMPLATE("scoring items whose scales lie either side of the queries'", T, float, double) {
+  Random random(5);
+  for (const Score score : kScores) {
+    for (const int32_t form : {GAUSSKL_VARIANCE, GAUSSKL_COVARIANCE}) {
+      Gaussians<T> g = ordinary<T>(random, form, 5, kQueries + 300);
+      for (size_t i = kQueries * g.length(); i < g.spread.size(); ++i)
+        g.spread[i] *= i / g.length() % 2 == 0 ? 0x1p36F : 0x1p-36F;
+      check_split(g, score);
+    }
+  }
+}
+
 enum class Flaw : uint8_t {
   kNanRows,
   kNegativeOrInfinite,
