@@ -66,3 +66,11 @@ foreach name, sources : programs
     )
   endforeach
 endforeach
+
+# Run by hand: docs/full-covariance.md explains it.
+executable(
+  'search-full-guard',
+  '../tools/search_full_guard.cpp',
+  dependencies: [gausskl_dep, xsimd_dep],
+  build_by_default: false,
+)

@@ -32,7 +32,7 @@ ErrorBound paired_error(const AllPairs& pairs) {
   }
   const double unit =
       kFullDoubleError * kEpsilon<double> * worst_condition_number(pairs.dim()) * dim;
-  return {unit + (pairs.items.in_double ? 0 : kFullFloatRelative), unit * std::sqrt(directions),
+  return {unit + (pairs.items.in_double ? 0 : kFullFloatTolerance), unit * std::sqrt(directions),
           directions * (unit * unit / kFullDoubleError + underflow)};
 }
 
@@ -57,7 +57,7 @@ ErrorBound description_error(const AllPairs& pairs, double epsilon) {
 ScoreFloor::ScoreFloor(const AllPairs& pairs, size_t features, double epsilon) {
   const bool full = pairs.is_full();
   const double allowed =
-      full && !pairs.items.in_double ? kFullFloatRelative : kAllPairsError * epsilon_of(pairs);
+      full && !pairs.items.in_double ? kFullFloatTolerance : kAllPairsError * epsilon_of(pairs);
   // The bound for full Gaussians in double grows with κ, and so allows for their factoring.
   const ErrorBound described =
       full && pairs.items.in_double ? ErrorBound{} : description_error(pairs, epsilon);

@@ -5,15 +5,13 @@
 #include <bit>
 
 #include "bank/describer.h"
+#include "full/error_model.h"
 #include "math/scalar.h"
 
 namespace gausskl::impl {
 
 inline constexpr double kDiagonalRelative = 32, kDiagonalRoot = 8, kDiagonalAbsolute = 16,
-                        kFullFloatRelative = 1e-4, kFullDoubleError = 16;
-constexpr double factoring_error(size_t dim) {
-  return static_cast<double>(std::min<size_t>(dim, 16)) / 2 + 2;
-}
+                        kFullDoubleError = 16;
 
 // What docs/accuracy.md allows an all-pairs score where the paired bound is smaller.
 inline constexpr double kAllPairsError = 256;

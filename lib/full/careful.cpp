@@ -100,16 +100,22 @@ class CarefulPairs {
                 get<G>(lower) * down - get<G>(g.at(q.memory(), kLower, i, k)) * across, i, k));
       });
     });
-    return gaps + times_power(divergence<false>(g, p.memory(), q.memory(), p.memory()),
-                              headroom + headroom);
+    whiten_columns(g, q.memory(), p.memory(), kLower);
+    each_chunk(g, [&](size_t j) GAUSSKL_INLINE {
+      double* column = g.at(p.memory(), kTerms, j);
+      put(column, get<G>(column) * get<G>(g.at(p.memory(), kPivot, j)));
+    });
+    const V spreads = sum_of_terms(g, p.memory());
+    const V squares = spreads + whitened_square(g, q.memory(), p.memory());
+    return gaps + times_power(squares, headroom + headroom - splat<V>(1));
   }
 
   HWY_INLINE V pivot_gaps(const Side& p, const Side& q) const {
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      put(g_.at(p.memory(), kRowTotal, i), half_gap_of_ratio(p.pivot(i), q.pivot(i)) +
-                                               (half_log_beyond(q, i) - half_log_beyond(p, i)));
+      put(g_.at(p.memory(), kTerms, i), half_gap_of_ratio(p.pivot(i), q.pivot(i)) +
+                                            (half_log_beyond(q, i) - half_log_beyond(p, i)));
     });
-    return sum_of_rows(g_, p.memory());
+    return sum_of_terms(g_, p.memory());
   }
 
   // What half the logarithm of a diagonal variance exceeds that of its pivot by, which is cut off.

@@ -1,7 +1,7 @@
-// Brings each form to the factored one that algorithm-inl.h takes.
+// A policy for each form, which checks a loaded side and brings it to L and the pivots.
 //
-// A loaded matrix has its lower triangle in kLower, its upper one mirrored in kInverse, and its
-// diagonal in kDiagonal. A check that fails makes that row of kDiagonal NaN.
+// A loaded matrix is in kGivenLower, kGivenUpper and kDiagonal, and a diagonal spread in kDiagonal.
+// A check that fails makes that row of kDiagonal NaN.
 #if defined(GAUSSKL_FULL_FORMS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_FORMS_INL_H
 #undef GAUSSKL_FULL_FORMS_INL_H
@@ -10,164 +10,294 @@
 #endif
 
 #include "diagonal/forms-inl.h"
-#include "full/algorithm-inl.h"
+#include "full/condition-inl.h"
+#include "full/factor-inl.h"
+#include "full/validity.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Applies is_fine(lower, upper, i, k) below the diagonal.
+// What a policy needs to know of a side's batch.
+struct Spelling {
+  int32_t form;
+  int32_t storage;  // the type in which the spread was stored
+};
+
+// Whether bits(lower, upper) is 0 everywhere below the diagonal, which spares a closer check.
+template <class G, class T, class BitsOf>
+HWY_INLINE bool is_plainly_fine(G g, T* side, BitsOf bits) {
+  using V = typename G::V;
+  const typename G::Tag d;
+  V found = hn::Zero(d);
+  each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+    V in_row = hn::Zero(d);
+    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
+      const V entry =
+          bits(get<G>(g.at(side, kGivenLower, i, k)), get<G>(g.at(side, kGivenUpper, i, k)));
+      in_row = hn::Or(in_row, G::below_diagonal(entry, i, k));
+    });
+    if constexpr (G::kAlongRows)
+      in_row = hn::IfThenElseZero(hn::FirstN(d, g.dim() - std::min(i, g.dim())), in_row);
+    found = hn::Or(found, in_row);
+  });
+  return hn::AllTrue(hn::DFromV<Bits<V>>(), bits_of(found) == splat<Bits<V>>(0));
+}
+
+// Fails the rows in which is_fine(lower, upper, i, k) does not hold below the diagonal.
 template <class G, class T, class Check>
 HWY_INLINE void check_triangles(G g, T* side, Check is_fine) {
   const typename G::Tag d;
   each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
     auto fine = hn::FirstN(d, G::N);
-    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-      auto entry_is_fine =
-          is_fine(get<G>(g.at(side, kLower, i, k)), get<G>(g.at(side, kInverse, i, k)), i, k);
+    each_column<G::kFixed>(g, i, [&](size_t k) GAUSSKL_INLINE {
+      auto entry_is_fine = is_fine(get<G>(g.at(side, kGivenLower, i, k)),
+                                   get<G>(g.at(side, kGivenUpper, i, k)), i, k);
       if (G::kAlongRows && k >= i) entry_is_fine = hn::Or(entry_is_fine, hn::FirstN(d, k + 1 - i));
-      fine = k == 0 ? entry_is_fine : hn::And(fine, entry_is_fine);
+      fine = hn::And(fine, entry_is_fine);
     });
-    if (!G::kAlongRows && i == 0) return;
     put(g.at(side, kDiagonal, i),
         hn::IfThenElse(fine, get<G>(g.at(side, kDiagonal, i)), hn::NaN(d)));
   });
 }
 
-// A little stricter than the contract's 1e-3, whose very edge the careful code decides.
+// A little stricter than the contract, whose very edge the careful tier decides.
 template <class G, class T>
-HWY_INLINE void check_symmetry(G g, T* side) {
+HWY_INLINE void check_symmetry(G g, T* side, int32_t storage) {
   using V = typename G::V;
-  check_triangles(g, side, [&](V lower, V upper, size_t i, size_t k) GAUSSKL_INLINE {
-    const V limit = get<G>(g.at(side, kDiagonal, i)) * splat<V>(0.99e-6);
-    return (lower - upper) * (lower - upper) < limit * G::entry(g.at(side, kDiagonal, k));
-  });
-}
-
-template <class G, class T>
-HWY_INLINE Conditioning<typename G::V> prepare_covariance(G g, T* HWY_RESTRICT side) {
-  check_symmetry(g, side);
-  factor(g, side);
-  return invert(g, side);
-}
-
-// The looped code is large, so it is compiled once.
-template <class G, class T>
-HWY_NOINLINE void factor_once(G g, T* side) {
-  factor(g, side);
-}
-template <class G, class T>
-HWY_NOINLINE Conditioning<typename G::V> invert_once(G g, T* side) {
-  return invert(g, side);
-}
-
-template <class G, class T>
-HWY_INLINE void swap_entries(T* a, T* b) {
-  const auto first = G::entry(a);
-  G::set_entry(a, G::entry(b));
-  G::set_entry(b, first);
-}
-
-// Numbers the dimensions backwards, and transposes so that the triangle stays a lower one.
-template <class G, class T>
-void reverse(G g, T* side, Triangle triangle) {
-  const size_t last = g.dim() - 1;
-  for (size_t i = 1; i < last; ++i) {
-    for (size_t k = 0; k < std::min(i, last - i); ++k) {
-      swap_entries<G>(g.at(side, triangle, i, k), g.at(side, triangle, last - k, last - i));
-    }
-  }
-}
-
-template <class G, class T>
-void reverse(G g, T* side, SideArray array) {
-  for (size_t i = 0; i < g.dim() / 2; ++i)
-    swap_entries<G>(g.at(side, array, i), g.at(side, array, g.dim() - 1 - i));
-}
-
-// Exchanges the two triangles, times `sign`.
-template <class G, class T>
-void swap_triangles(G g, T* side, T sign) {
-  const auto scale = splat<typename G::V>(sign);
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-      const auto lower = get<G>(g.at(side, kLower, i, k));
-      put(g.at(side, kLower, i, k), get<G>(g.at(side, kInverse, i, k)) * scale);
-      put(g.at(side, kInverse, i, k), lower * scale);
+  as_step<G>([=]() GAUSSKL_INLINE {
+    const auto differences = [](V lower, V upper) GAUSSKL_INLINE { return hn::Xor(lower, upper); };
+    if (HWY_LIKELY(is_plainly_fine(g, side, differences))) return;
+    const V tolerance = splat<V>(1 / (0.99 * most_asymmetry(storage)));
+    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+      put(g.at(side, kInverseDiagonal, i), tolerance / get<G>(g.at(side, kDiagonal, i)));
+    });
+    check_triangles(g, side, [&](V lower, V upper, size_t i, size_t k) GAUSSKL_INLINE {
+      const V gap = lower - upper;
+      const V by_row = gap * get<G>(g.at(side, kInverseDiagonal, i));
+      return hn::Or(lower == upper,
+                    by_row * (gap * G::entry(g.at(side, kInverseDiagonal, k))) < splat<V>(1));
     });
   });
 }
+
+// Each policy has
+//     factor(g, side, spelling, enough)   kLower, kPivot and kReciprocal for the covariance, and
+//                                         condition_bound's result
+//     invert(g, side, spelling)           those and kInverse, and Σ Sii·(S⁻¹)ii
+
+struct CovarianceForm {
+  template <class G, class T>
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T enough) {
+    check_symmetry(g, side, spelling.storage);
+    const auto norm = norm_from_entries(g, side);
+    HWY_NAMESPACE::factor(g, side);
+    return condition_bound(g, side, norm, enough);
+  }
+
+  template <class G, class T>
+  static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
+    check_symmetry(g, side, spelling.storage);
+    HWY_NAMESPACE::factor(g, side);
+    return total_inflation(g, side, true);
+  }
+};
 
 // S⁻¹ = L⁻ᵀ·diag(1/pivot)·L⁻¹ is the same factorisation, taken from the last dimension first.
-template <class G, class T>
-Conditioning<typename G::V> prepare_precision(G g, T* side) {
-  check_symmetry(g, side);
-  reverse(g, side, kLower);
-  reverse(g, side, kDiagonal);
-  factor_once(g, side);
-  const auto conditioning = invert_once(g, side);
-  reverse(g, side, kLower);
-  reverse(g, side, kInverse);
-  swap_triangles(g, side, T{-1});
-  for (size_t i = 0; i < g.dim(); ++i)
-    swap_entries<G>(g.at(side, kPivot, i), g.at(side, kReciprocal, g.dim() - 1 - i));
-  return conditioning;
-}
-
-// Divides each column of a lower Cholesky factor by its diagonal entry.
-template <class G, class T>
-HWY_INLINE void normalise_factor(G g, T* side) {
-  using V = typename G::V;
-  check_triangles(g, side,
-                  [](V, V upper, size_t, size_t) GAUSSKL_INLINE { return upper == splat<V>(0); });
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    const V root = get<G>(g.at(side, kDiagonal, i));
-    const V inverse_root = splat<V>(1) / root;
-    put(g.at(side, kRowTotal, i), inverse_root);
-    put(g.at(side, kPivot, i), root * root);
-    put(g.at(side, kReciprocal, i), splat<V>(1) / (root * root));
-  });
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    V variance = get<G>(g.at(side, kPivot, i));
-    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-      const V entry = get<G>(g.at(side, kLower, i, k));
-      const V below = G::below_diagonal(entry, i, k);
-      variance = hn::MulAdd(below, below, variance);
-      put(g.at(side, kLower, i, k),
-          G::below_diagonal(entry * G::entry(g.at(side, kRowTotal, k)), i, k));
-    });
-    put(g.at(side, kDiagonal, i), variance);
-  });
-}
-
-// The spreads of a diagonal Gaussian are loaded into kDiagonal.
-template <class G, class T>
-Conditioning<typename G::V> prepare_diagonal(G g, T* side, int32_t form) {
-  using V = typename G::V;
-  to_variances(form, g.at(side, kDiagonal, 0), round_up(g.dim(), G::kPanelRows) * G::kPairs);
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    const V variance = get<G>(g.at(side, kDiagonal, i));
-    put(g.at(side, kPivot, i), variance);
-    put(g.at(side, kReciprocal, i), splat<V>(1) / variance);
-    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-      put(g.at(side, kLower, i, k), splat<V>(0));
-      put(g.at(side, kInverse, i, k), splat<V>(0));
-    });
-  });
-  return {splat<V>(g.dim()), splat<V>(1)};
-}
-
-template <class G, class T>
-HWY_NOINLINE Conditioning<typename G::V> prepare(G g, T* side, int32_t form) {
-  if (form < GAUSSKL_COVARIANCE) return prepare_diagonal(g, side, form);
-  if (form == GAUSSKL_PRECISION_MATRIX) return prepare_precision(g, side);
-  if (form == GAUSSKL_COVARIANCE) {
-    check_symmetry(g, side);
-    factor_once(g, side);
-  } else {
-    if (form == GAUSSKL_UPPER_CHOLESKY) swap_triangles(g, side, T{1});
-    normalise_factor(g, side);
+class PrecisionMatrixForm {
+ public:
+  template <class G, class T>
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T enough) {
+    factor_backwards(g, side, spelling);
+    const auto condition = condition_bound(g, side, splat<typename G::V>(g.dim()), enough);
+    whiten_columns(g, side, side, kLower, true);
+    turn_into_covariance(g, side);
+    return condition;
   }
-  return invert_once(g, side);
+
+  template <class G, class T>
+  static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
+    factor_backwards(g, side, spelling);
+    const auto total = total_inflation(g, side, true);
+    turn_into_covariance(g, side);
+    return total;
+  }
+
+ private:
+  template <class G, class T>
+  static HWY_INLINE void swap_entries(T* a, T* b) {
+    const auto first = G::entry(a);
+    G::set_entry(a, G::entry(b));
+    G::set_entry(b, first);
+  }
+
+  // Numbers the dimensions backwards, and transposes so that the triangle stays a lower one.
+  template <class G, class T>
+  static void reverse(G g, T* side, Triangle triangle) {
+    const size_t last = g.dim() - 1;
+    for (size_t i = 1; i < last; ++i) {
+      for (size_t k = 0; k < std::min(i, last - i); ++k)
+        swap_entries<G>(g.at(side, triangle, i, k), g.at(side, triangle, last - k, last - i));
+    }
+  }
+
+  template <class G, class T>
+  static void factor_backwards(G g, T* side, Spelling spelling) {
+    check_symmetry(g, side, spelling.storage);
+    reverse(g, side, kGivenLower);
+    for (size_t i = 0; i < g.dim() / 2; ++i)
+      swap_entries<G>(g.at(side, kDiagonal, i), g.at(side, kDiagonal, g.dim() - 1 - i));
+    HWY_NAMESPACE::factor(g, side);
+  }
+
+  template <class G, class T>
+  static void turn_into_covariance(G g, T* side) {
+    reverse(g, side, kLower);
+    reverse(g, side, kInverse);
+    swap_triangles(g, side, T{-1});
+    for (size_t i = 0; i < g.dim(); ++i)
+      swap_entries<G>(g.at(side, kPivot, i), g.at(side, kReciprocal, g.dim() - 1 - i));
+  }
+};
+
+struct CholeskyForm {
+  // The factor C, with S = C·Cᵀ, must be in kGivenLower: an upper one is transposed beforehand.
+  template <class G, class T>
+  static HWY_INLINE void check(G g, T* side) {
+    using V = typename G::V;
+    as_step<G>([=]() GAUSSKL_INLINE {
+      const auto uppers = [](V, V upper) GAUSSKL_INLINE { return upper; };
+      if (HWY_LIKELY(is_plainly_fine(g, side, uppers))) return;
+      check_triangles(
+          g, side, [](V, V upper, size_t, size_t) GAUSSKL_INLINE { return upper == splat<V>(0); });
+    });
+  }
+
+  // Divides each column by its diagonal entry, and keeps C in kSavedLower and kRoot.
+  template <class G, class T>
+  static HWY_INLINE void normalise(G g, T* side) {
+    using V = typename G::V;
+    as_step<G>([=]() GAUSSKL_INLINE {
+      each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+        const V root = get<G>(g.at(side, kDiagonal, i));
+        const V inverse_root = splat<V>(1) / root;
+        put(g.at(side, kRoot, i), root);
+        put(g.at(side, kInverseRoot, i), inverse_root);
+        put(g.at(side, kPivot, i), root * root);
+        put(g.at(side, kReciprocal, i), inverse_root * inverse_root);
+      });
+      each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+        V variance = get<G>(g.at(side, kPivot, i));
+        each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
+          const V entry = G::below_diagonal(get<G>(g.at(side, kGivenLower, i, k)), i, k);
+          variance = hn::MulAdd(entry, entry, variance);
+          put(g.at(side, kSavedLower, i, k), entry);
+          put(g.at(side, kLower, i, k),
+              G::below_diagonal(entry * G::entry(g.at(side, kInverseRoot, k)), i, k));
+        });
+        put(g.at(side, kDiagonal, i), variance);
+      });
+    });
+  }
+
+  template <class G, class T>
+  static HWY_INLINE auto factor(G g, T* side, Spelling /*spelling*/, T enough) {
+    check(g, side);
+    normalise(g, side);
+    return condition_bound(g, side, splat<typename G::V>(g.dim()), enough);
+  }
+
+  template <class G, class T>
+  static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
+    if (form_info(spelling.form).factor == Factor::upper) swap_triangles(g, side, T{1});
+    check(g, side);
+    normalise(g, side);
+    return total_inflation(g, side, true);
+  }
+};
+
+struct DiagonalMatrixForm {
+  // kPivot and kReciprocal alone.
+  template <class G, class T>
+  static HWY_INLINE auto set_pivots(G g, T* side, Spelling spelling) {
+    using V = typename G::V;
+    if constexpr (!G::kFixed) {
+      if (spelling.form != GAUSSKL_VARIANCE) {
+        to_variances(spelling.form, g.at(side, kDiagonal, 0),
+                     round_up(g.dim(), G::kPanelRows) * G::kPairs);
+      }
+    }
+    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+      const V variance = get<G>(g.at(side, kDiagonal, i));
+      put(g.at(side, kPivot, i), variance);
+      put(g.at(side, kReciprocal, i), splat<V>(1) / variance);
+    });
+    // The κ at which factoring, where the two sides are apart, would err as much.
+    const double condition = 2 * kVarianceError / factoring_error(g.dim());
+    return if_in_range(g, side, splat<V>(condition));
+  }
+
+  template <class G, class T>
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T /*enough*/) {
+    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+      each_column<false>(g, i, [&](size_t k) GAUSSKL_INLINE {
+        put(g.at(side, kLower, i, k), splat<typename G::V>(0));
+        put(g.at(side, kInverse, i, k), splat<typename G::V>(0));
+      });
+    });
+    return set_pivots(g, side, spelling);
+  }
+
+  template <class G, class T>
+  static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
+    factor(g, side, spelling, T{0});
+    return splat<typename G::V>(g.dim());
+  }
+};
+
+enum class FormKind : uint8_t { kDiagonal, kCovariance, kPrecision, kCholesky };
+
+constexpr FormKind form_kind(int32_t form) {
+  const FormInfo& info = form_info(form);
+  if (info.shape == Shape::diagonal) return FormKind::kDiagonal;
+  if (info.factor != Factor::none) return FormKind::kCholesky;
+  return info.power == 1 ? FormKind::kCovariance : FormKind::kPrecision;
+}
+static_assert(std::ranges::all_of(forms,
+                                  [](const FormInfo& form) {
+                                    const int power = form.factor == Factor::none ? 1 : 2;
+                                    return form.shape == Shape::diagonal ||
+                                           (!form.logarithmic &&
+                                            (form.power == power || form.power * power == -1));
+                                  }),
+              "a new kind of full form needs a policy here");
+
+template <class Body>
+HWY_INLINE auto with_matrix_form(int32_t form, Body body) {
+  switch (form_kind(form)) {
+    case FormKind::kDiagonal:
+      return body(DiagonalMatrixForm());
+    case FormKind::kCovariance:
+      return body(CovarianceForm());
+    case FormKind::kPrecision:
+      return body(PrecisionMatrixForm());
+    case FormKind::kCholesky:
+      return body(CholeskyForm());
+  }
+  HWY_UNREACHABLE;
+}
+
+template <class V>
+struct Conditioning {
+  V total;  // Σ Sii·(S⁻¹)ii, or NaN if a check failed
+};
+
+// Factors and inverts one side of any form.
+template <class G, class T>
+HWY_NOINLINE Conditioning<typename G::V> prepare(G g, T* side, int32_t form,
+                                                 int32_t storage = kTypeOf<T>) {
+  return {with_matrix_form(form, [&]<class Form>(Form) GAUSSKL_INLINE {
+    return Form::invert(g, side, {form, storage});
+  })};
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -19,8 +19,7 @@ void fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
   RowSet open = open_rows(pairs, rows, out, report);
   if constexpr (kFloat) {
     if (!open.empty()) {
-      if (!redo_in_double(pairs, rows, out, open.count()))
-        return report.merge(Report::out_of_memory());
+      if (!redo_in_double(pairs, rows, out, open)) return report.merge(Report::out_of_memory());
       keep_open_rows(open, out, rows.size());
     }
   }

@@ -3,6 +3,7 @@
 
 #include "core/batch.h"
 #include "core/report.h"
+#include "full/row_set.h"
 
 namespace gausskl::impl {
 
@@ -26,7 +27,7 @@ double FullKernels<double>::one_pair(const OnePair& pair);
 // These write NaN where they cannot vouch for a result, and return false if memory runs out.
 bool pass_in_float(const Pairs& pairs, Range rows, float* out);
 bool pass_in_double(const Pairs& pairs, Range rows, double* out);
-// Computes only the `missing` results that are NaN.
-bool redo_in_double(const Pairs& pairs, Range rows, float* out, size_t missing);
+// Changes only the results of `open`.
+bool redo_in_double(const Pairs& pairs, Range rows, float* out, const RowSet& open);
 
 }  // namespace gausskl::impl

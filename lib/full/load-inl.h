@@ -1,4 +1,4 @@
-// Loads the caller's Gaussians into sides, in either geometry and from any storage.
+// Loads the caller's Gaussians into sides, in any geometry and from any layout and storage.
 #if defined(GAUSSKL_FULL_LOAD_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_LOAD_INL_H
 #undef GAUSSKL_FULL_LOAD_INL_H
@@ -9,7 +9,7 @@
 #include <array>
 
 #include "full/geometry-inl.h"
-#include "math/transpose-inl.h"
+#include "math/staging-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -40,10 +40,43 @@ HWY_INLINE void each_group(Range rows, Wanted wanted, Body body) {
   }
 }
 
-// Gives store(j, vector) element j of each lane's row, for rows whose elements are not packed.
-template <class S, class T, class Store>
-HWY_INLINE void load_scattered(const Rows& from, const Group<kLanes<T>>& group, size_t length,
-                               Store store) {
+// Whether each matrix is one run of memory, but column by column.
+inline bool is_transposed(const Rows& matrices) {
+  const auto bytes = static_cast<ptrdiff_t>(bytes_of(matrices.type));
+  return matrices.line_length != 0 && matrices.strides->line == bytes &&
+         matrices.step() == bytes * matrices.line_length;
+}
+
+// The transposes of such matrices.
+inline Rows as_stored(Rows matrices) {
+  matrices.scattered = false;
+  matrices.line_length = 0;
+  return matrices;
+}
+
+// Element j of each lane's row goes to the vector at out + j·lanes, or at out + places[j]·lanes.
+template <class T>
+struct LaneStore {
+  T* out;
+  const uint8_t* places;
+
+  HWY_INLINE void operator()(size_t j, Vec<T> v) const {
+    put(out + (places == nullptr ? j : places[j]) * kLanes<T>, v);
+  }
+};
+
+// Loads elements [first, first + length), which lie side by side from `offset` in each row.
+template <class S, class T>
+HWY_NOINLINE void load_run(const std::array<const std::byte*, kLanes<T>>& starts, ptrdiff_t offset,
+                           size_t first, size_t length, LaneStore<T> store) {
+  const auto rows = starts;
+  transpose_rows<S, T>([&](size_t lane) { return rows[lane] + offset; }, length,
+                       [&](size_t j, Vec<T> v) GAUSSKL_INLINE { store(first + j, v); });
+}
+
+template <class S, class T>
+HWY_NOINLINE void load_any_layout(const Rows& from, const Group<kLanes<T>>& group, size_t length,
+                                  LaneStore<T> store) {
   constexpr size_t N = kLanes<T>;
   const hn::CappedTag<T, 1> one;
   const size_t line = from.line_length == 0 ? length : from.line_length;
@@ -64,63 +97,96 @@ HWY_INLINE void load_scattered(const Rows& from, const Group<kLanes<T>>& group, 
     return each_element([&](ptrdiff_t at) GAUSSKL_INLINE { return load<S>(Tag<T>(), first + at); });
   }
   std::array<const std::byte*, N> rows;
-  for (size_t lane = 0; lane < N; ++lane) rows[lane] = from.row(group.rows[lane]);
-  each_element([&](ptrdiff_t at) GAUSSKL_INLINE {
-    alignas(kCacheLine) T lanes[N];
-    for (size_t lane = 0; lane < N; ++lane)
-      hn::StoreU(load<S>(one, rows[lane] + at), one, lanes + lane);
+  loop<false>(0, N, 1, [&](size_t lane) { rows[lane] = from.row(group.rows[lane]); });
+  if (step == sizeof(S)) {
+    return each_line([&](size_t first, ptrdiff_t offset)
+                         GAUSSKL_INLINE { load_run<S>(rows, offset, first, line, store); });
+  }
+  alignas(kCacheLine) T lanes[N];
+  const auto gather = [&](ptrdiff_t at) GAUSSKL_INLINE {
+    loop<false>(0, N, 1, [&](size_t lane) GAUSSKL_INLINE {
+      put(lanes + lane, load<S>(one, rows[lane] + at));
+    });
     return hn::Load(Tag<T>(), lanes);
-  });
+  };
+  if (step != 0 || line_step != 0) return each_element(gather);
+  const Vec<T> same = gather(0);
+  for (size_t j = 0; j < length; ++j) store(j, same);
 }
 
 template <class T>
 HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, size_t length,
-                             T* HWY_RESTRICT out) {
-  constexpr size_t N = kLanes<T>;
-  if (from.scattered) {
-    return with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
-      load_scattered<S, T>(from, group, length,
-                           [=](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + j * N, v); });
-    });
-  }
-  if (from.is_constant() || ((from.is_fixed() || group.count == 1) && from.type == kTypeOf<T>)) {
-    const std::byte* row = from.row(group.rows[0]);
-    const auto constant = static_cast<T>(from.constant);
-    for (size_t j = 0; j < length; ++j) {
-      put(out + j * N, splat<Vec<T>>(row == nullptr ? constant : read<T>(row, j)));
-    }
+                             T* HWY_RESTRICT out, const uint8_t* places = nullptr) {
+  const LaneStore<T> store{out, places};
+  if (from.is_constant()) {
+    const auto constant = splat<Vec<T>>(from.constant);
+    for (size_t j = 0; j < length; ++j) store(j, constant);
     return;
   }
-  if (group.consecutive && from.is_evenly_spaced() && from.type == kTypeOf<T>) {
+  if (from.has_packed_rows() && from.type == kTypeOf<T>) {
     const std::byte* first = from.row(group.rows[0]);
-    const ptrdiff_t stride = from.stride;
-    return transpose_rows<T>(
-        [=](size_t lane) { return first + static_cast<ptrdiff_t>(lane) * stride; }, length, out, N);
+    if (from.is_fixed() || group.count == 1) {
+      for (size_t j = 0; j < length; ++j) store(j, splat<Vec<T>>(read<T>(first, j)));
+      return;
+    }
+    if (group.consecutive && from.is_evenly_spaced()) {
+      const ptrdiff_t stride = from.stride;
+      const auto row_of = [=](size_t lane) {
+        return first + static_cast<ptrdiff_t>(lane) * stride;
+      };
+      // Two calls, so that neither loop asks which it is.
+      if (places == nullptr) return transpose_rows<T>(row_of, length, out, kLanes<T>);
+      return transpose_rows<T, T>(row_of, length, store);
+    }
   }
-  std::array<const std::byte*, N> rows;
-  for (size_t lane = 0; lane < N; ++lane) rows[lane] = from.row(group.rows[lane]);
+  if constexpr (std::is_same_v<T, double>) {
+    if (from.type == GAUSSKL_FLOAT32 && from.has_packed_rows() && group.consecutive &&
+        from.is_evenly_spaced()) {
+      const std::byte* first = from.row(group.rows[0]);
+      const ptrdiff_t stride = from.stride;
+      return transpose_rows<float, T>(
+          [=](size_t lane) { return first + static_cast<ptrdiff_t>(lane) * stride; }, length,
+          store);
+    }
+  }
   with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
-    transpose_rows<S>([&](size_t lane) { return rows[lane]; }, length, out, N);
+    load_any_layout<S>(from, group, length, store);
   });
 }
 
-template <class D, size_t kDim, class T>
-HWY_INLINE void load_array(AcrossLanes<D, kDim> g, T* side, SideArray array, const Rows& from,
-                           const Group<kLanes<T>>& group) {
+template <class D, size_t kCapacity, bool kFixed, class T>
+HWY_INLINE void load_array(AcrossLanes<D, kCapacity, kFixed> g, T* side, SideArray array,
+                           const Rows& from, const Group<kLanes<T>>& group) {
   load_lanes(from, group, g.dim(), g.at(side, array, 0));
 }
 
 template <class G, class T>
 HWY_INLINE void copy_diagonal(G g, T* side) {
-  loop<G::kUnrolled>(0, g.dim(), 1, [&](size_t i) GAUSSKL_INLINE {
-    G::set_entry(g.at(side, kDiagonal, i), G::entry(g.at(side, kLower, i, i)));
+  each_dimension(g, [&](size_t i) GAUSSKL_INLINE {
+    G::set_entry(g.at(side, kDiagonal, i), G::entry(g.at(side, kGivenLower, i, i)));
   });
 }
 
-template <class D, size_t kDim, class T>
-HWY_INLINE void load_matrix(AcrossLanes<D, kDim> g, T* side, const Rows& from,
+// Where each element of a matrix of each dim lies in a square of kCapacity.
+template <size_t kCapacity>
+inline constexpr auto kPlacesInSquare = [] {
+  std::array<std::array<uint8_t, kCapacity * kCapacity>, kCapacity> places{};
+  for (size_t dim = 1; dim <= kCapacity; ++dim) {
+    for (size_t j = 0; j < dim * dim; ++j)
+      places[dim - 1][j] = static_cast<uint8_t>(j / dim * kCapacity + j % dim);
+  }
+  return places;
+}();
+
+template <class D, size_t kCapacity, bool kFixed, class T>
+HWY_INLINE void load_matrix(AcrossLanes<D, kCapacity, kFixed> g, T* side, const Rows& from,
                             const Group<kLanes<T>>& group) {
-  load_lanes(from, group, g.dim() * g.dim(), side);
+  if constexpr (kCapacity == 0 || kFixed) {
+    load_lanes(from, group, g.dim() * g.dim(), side);
+  } else {
+    load_lanes(from, group, g.dim() * g.dim(), side,
+               kPlacesInSquare<kCapacity>[g.dim() - 1].data());
+  }
   copy_diagonal(g, side);
 }
 
@@ -132,48 +198,76 @@ HWY_NOINLINE void load_array(AlongRows<T> g, T* side, SideArray array, const Row
   std::fill(out + g.dim(), out + g.padded(), T{1});
 }
 
-template <class T>
-HWY_NOINLINE void load_matrix(AlongRows<T> g, T* side, const Rows& from, const Group<1>& group) {
+// Takes one vector's worth of a matrix's rows, from row i, which is at `first`.
+template <class S, class T>
+HWY_NOINLINE void load_rows(AlongRows<T> g, T* side, size_t i, const std::byte* first,
+                            ptrdiff_t line) {
   constexpr size_t N = kLanes<T>;
   constexpr size_t kPanelRows = AlongRows<T>::kPanelRows;
   const size_t dim = g.dim();
-  // The padding of the arrays must not be left to chance: a subnormal there would be slow.
-  std::fill(g.at(side, kDiagonal, 0), g.at(side, kArrayCount, 0), T{1});
-  if (from.is_constant()) {
-    std::fill(side, g.at(side, kMean, 0), static_cast<T>(from.constant));
-    return copy_diagonal(g, side);
-  }
-  with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
-    const std::byte* matrix = from.row(group.rows[0]);
-    const auto row = [&](size_t i) { return matrix + std::min(i, dim - 1) * dim * sizeof(S); };
-    for (size_t i = 0; i < g.padded(); i += N) {
-      const size_t columns = std::min(dim, round_up(i + 1, kPanelRows));
-      T* lower = g.at(side, kLower, i, 0);
-      T* mirror = g.at(side, kInverse, i, 0);
-      if (i >= dim) {
-        for (size_t k = 0; k < columns; ++k) {
-          put(lower + k * kPanelRows, hn::Zero(Tag<T>()));
-          put(mirror + k * kPanelRows, hn::Zero(Tag<T>()));
-        }
-        continue;
-      }
-      std::array<const std::byte*, N> rows;
-      for (size_t lane = 0; lane < N; ++lane) rows[lane] = row(i + lane);
-      transpose_rows<S>([&](size_t lane) { return rows[lane]; }, columns, lower, kPanelRows);
-      for (size_t k = 0; k < columns; ++k) {
-        const std::byte* upper = row(k) + i * sizeof(S);
-        put(mirror + k * kPanelRows,
-            i + N <= dim ? load<S>(Tag<T>(), upper) : load_first<S>(Tag<T>(), upper, dim - i));
-      }
+  const size_t count = std::min(N, dim - i);
+  const size_t top = i - i % kPanelRows;
+  std::array<const std::byte*, N> rows;
+  for (size_t lane = 0; lane < N; ++lane)
+    rows[lane] = first + static_cast<ptrdiff_t>(std::min(lane, count - 1)) * line;
+  transpose_rows<S>([&](size_t lane) { return rows[lane]; }, std::min(dim, top + kPanelRows),
+                    g.at(side, kGivenLower, i, 0), kPanelRows);
+  for (size_t j = top; j < g.padded(); j += N) {
+    T* mirror = g.at(side, kGivenUpper, j, i);
+    const auto copy = [&](auto chunk_at) GAUSSKL_INLINE {
+      for (size_t k = 0; k < count; ++k) put(mirror + k * kPanelRows, chunk_at(rows[k]));
+    };
+    if (j + N <= dim) {
+      copy([&](const std::byte* row)
+               GAUSSKL_INLINE { return load<S>(Tag<T>(), row + j * sizeof(S)); });
+    } else {
+      const size_t from = std::min(j, dim);
+      copy([&](const std::byte* row) GAUSSKL_INLINE {
+        return load_first<S>(Tag<T>(), row + from * sizeof(S), dim - from);
+      });
     }
-  });
+  }
+}
+
+template <class T>
+HWY_NOINLINE void load_matrix(AlongRows<T> g, T* side, const Rows& from, const Group<1>& group) {
+  constexpr size_t N = kLanes<T>;
+  const size_t dim = g.dim();
+  const size_t row = group.rows[0];
+  // The padding must not be left to chance: a subnormal there would be slow.
+  std::fill(g.at(side, kDiagonal, 0), g.at(side, kWorkspace, 0), T{1});
+  for (size_t i = round_up(dim, N); i < g.padded(); i += N) {
+    for (size_t k = 0; k < dim; ++k) put(g.at(side, kGivenLower, i, k), hn::Zero(Tag<T>()));
+  }
+  const bool in_place =
+      !from.is_constant() && from.step() == static_cast<ptrdiff_t>(bytes_of(from.type));
+  for (size_t i = 0; i < dim; i += N) {
+    if (in_place) {
+      with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {
+        load_rows<S>(g, side, i, from.address(row, i * dim), from.offset(dim));
+      });
+    } else {
+      T* staged = workspace(g, side);
+      stage_rows(from, {row, row + 1}, {i * dim, std::min(i + N, dim) * dim}, staged);
+      load_rows<T>(g, side, i, reinterpret_cast<const std::byte*>(staged),
+                   static_cast<ptrdiff_t>(dim * sizeof(T)));
+    }
+  }
   copy_diagonal(g, side);
 }
 
+// With `transposes`, a matrix's triangles change places.
 template <class G, class T>
-HWY_INLINE void load_spread(G g, T* side, const Batch& batch, const Group<G::kPairs>& group) {
-  if (batch.is_full()) return load_matrix(g, side, batch.spread, group);
-  load_array(g, side, kDiagonal, batch.spread, group);
+HWY_INLINE void load_spread(G g, T* side, const Batch& batch, const Group<G::kPairs>& group,
+                            bool transposes = false) {
+  if (!batch.is_full()) return load_array(g, side, kDiagonal, batch.spread, group);
+  const bool by_columns = is_transposed(batch.spread);
+  if (by_columns) {
+    load_matrix(g, side, as_stored(batch.spread), group);
+  } else {
+    load_matrix(g, side, batch.spread, group);
+  }
+  if (by_columns != transposes) swap_triangles(g, side, T{1});
 }
 
 // Transposing reads many rows at once, which the hardware does not see coming.
@@ -181,7 +275,7 @@ template <size_t kPairs>
 HWY_INLINE void fetch_next_group(const Batch& batch, const Group<kPairs>& group, size_t end) {
   constexpr size_t kBytesInCache = size_t{1} << 19;
   const size_t bytes = batch.spread_length() * bytes_of(batch.spread.type);
-  if (kPairs == 1 || !group.consecutive || batch.spread.is_fixed() ||
+  if (kPairs == 1 || !group.consecutive || batch.spread.is_fixed() || batch.spread.scattered ||
       batch.count * bytes < kBytesInCache)
     return;
   const size_t next = group.rows[0] + kPairs;
@@ -190,25 +284,6 @@ HWY_INLINE void fetch_next_group(const Batch& batch, const Group<kPairs>& group,
     for (size_t line = 0; line < bytes; line += kCacheLine) __builtin_prefetch(matrix + line, 0, 2);
   }
 }
-
-// Up to here, calls promise not to allocate.
-inline constexpr size_t kLargestDimOnStack = 16;
-
-template <class G>
-class SidesMemory {
- public:
-  using T = typename G::T;
-
-  explicit SidesMemory(G g) : memory_(2 * g.side_size()), side_size_(g.side_size()) {}
-
-  [[nodiscard]] bool ok() const { return p() != nullptr; }
-  [[nodiscard]] T* p() const { return memory_.get(); }
-  [[nodiscard]] T* q() const { return p() + side_size_; }
-
- private:
-  SmallBuffer<T, 2 * G{kLargestDimOnStack}.side_size()> memory_;
-  size_t side_size_;
-};
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

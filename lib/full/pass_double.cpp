@@ -12,11 +12,11 @@
 namespace gausskl::impl {
 
 bool pass_in_double(const Pairs& pairs, Range rows, double* out) {
-  return GAUSSKL_DISPATCH(pass<double>)(pairs, rows, out, rows.size());
+  return GAUSSKL_DISPATCH(pass<double>)(pairs, rows, out);
 }
 
-bool redo_in_double(const Pairs& pairs, Range rows, float* out, size_t missing) {
-  return GAUSSKL_DISPATCH(redo<float>)(pairs, rows, out, missing);
+bool redo_in_double(const Pairs& pairs, Range rows, float* out, const RowSet& open) {
+  return GAUSSKL_DISPATCH(redo<float>)(pairs, rows, out, open);
 }
 
 template <>

@@ -12,7 +12,7 @@
 namespace gausskl::impl {
 
 bool pass_in_float(const Pairs& pairs, Range rows, float* out) {
-  return GAUSSKL_DISPATCH(pass<float>)(pairs, rows, out, rows.size());
+  return GAUSSKL_DISPATCH(pass<float>)(pairs, rows, out);
 }
 
 template <>

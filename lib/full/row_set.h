@@ -1,6 +1,7 @@
 // Some of a block's rows, a bit each.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -35,6 +36,17 @@ class RowSet {
     size_t total = 0;
     for (size_t i = 0; i < used_; ++i) {
       total += static_cast<size_t>(std::popcount(words_[i]));
+    }
+    return total;
+  }
+
+  // How many of the offsets from `begin` to `end` it contains.
+  [[nodiscard]] size_t count(size_t begin, size_t end) const {
+    size_t total = 0;
+    for (size_t at = begin; at < end; at = round_up(at + 1, kWordRows)) {
+      const uint64_t from_here = words_[at / kWordRows] >> at % kWordRows;
+      const size_t beyond = kWordRows - std::min(kWordRows, end - at);
+      total += static_cast<size_t>(std::popcount(from_here << beyond));
     }
     return total;
   }

@@ -371,10 +371,15 @@ HWY_INLINE auto report_invalid(ScaledSide<G>& p, ScaledSide<G>& q, const Group<G
   return valid;
 }
 
+// Two sides across lanes would overrun the promised stack above this dim.
+inline constexpr size_t kLargestLanesOnStack = 14;
+
 // Room for some sides, on the stack up to the dim at which calls promise not to allocate.
 template <class G, size_t kSides>
 class ScaledMemory
-    : public SmallBuffer<double, kSides * ScaledSide<G>::size(G{kLargestDimOnStack})> {
+    : public SmallBuffer<double,
+                         kSides * ScaledSide<G>::size(G{G::kAlongRows ? kLargestDimOnStack
+                                                                      : kLargestLanesOnStack})> {
  public:
   explicit ScaledMemory(G g) : ScaledMemory::SmallBuffer(kSides * ScaledSide<G>::size(g)) {}
 };
@@ -382,7 +387,8 @@ class ScaledMemory
 // Calls body(geometry) with the one that suits this many Gaussians. Both give the same bits.
 template <class Body>
 HWY_INLINE auto with_geometry_for(size_t dim, size_t count, Body body) {
-  if (dim > kLargestLaneDim || 6 * count < dim) return body(AlongRows<double>{dim});
+  const bool lacks_room = dim > kLargestLanesOnStack && dim <= kLargestDimOnStack;
+  if (dim > kLargestLaneDim || 6 * count < dim || lacks_room) return body(AlongRows<double>{dim});
   return body(AcrossLanes<Tag<double>>{dim});
 }
 

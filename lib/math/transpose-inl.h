@@ -28,20 +28,20 @@ HWY_INLINE hn::Vec<D> join_blocks(D d, size_t first, size_t step, Piece piece) {
   }
 }
 
-// Transposes one block of each lane's row, and gives it to store(column, vector).
-template <class D, class Piece, class Store>
-HWY_INLINE void transpose_block(D d, Piece piece, Store store) {
-  using T = hn::TFromD<D>;
-  const auto a = join_blocks(d, 0, kBlockColumns<T>, piece);
-  const auto b = join_blocks(d, 1, kBlockColumns<T>, piece);
+// Transposes within each block of the vectors row(0), row(1), ..., and gives the results to
+// store(column, vector).
+template <class D, class Row, class Store>
+HWY_INLINE void transpose_within_blocks(D d, Row row, Store store) {
+  const auto a = row(0);
+  const auto b = row(1);
   const auto lower_ab = hn::InterleaveLower(d, a, b);
   const auto upper_ab = hn::InterleaveUpper(d, a, b);
-  if constexpr (kBlockColumns<T> == 2) {
+  if constexpr (kBlockColumns<hn::TFromD<D>> == 2) {
     store(0, lower_ab);
     store(1, upper_ab);
   } else {
-    const auto c = join_blocks(d, 2, 4, piece);
-    const auto e = join_blocks(d, 3, 4, piece);
+    const auto c = row(2);
+    const auto e = row(3);
     const hn::Repartition<double, D> pairs;
     const auto store_two = [&](size_t column, auto left, auto right) GAUSSKL_INLINE {
       const auto x = hn::BitCast(pairs, left);
@@ -54,9 +54,42 @@ HWY_INLINE void transpose_block(D d, Piece piece, Store store) {
   }
 }
 
-// Reads `length` elements stored as S from each row_of(lane), and stores column j at out + j·step.
-template <class S, class T, class RowOf>
-HWY_INLINE void transpose_rows(RowOf row_of, size_t length, T* HWY_RESTRICT out, size_t step) {
+// Transposes one block of each lane's row, and gives it to store(column, vector).
+template <class D, class Piece, class Store>
+HWY_INLINE void transpose_block(D d, Piece piece, Store store) {
+  transpose_within_blocks(
+      d,
+      [&](size_t i)
+          GAUSSKL_INLINE { return join_blocks(d, i, kBlockColumns<hn::TFromD<D>>, piece); },
+      store);
+}
+
+// Where a vector has four blocks, loading them one by one is the bound, so two move at a time.
+template <class D>
+inline constexpr bool kMovesTwoBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) == 64;
+
+// As transpose_block, with piece(lane) half a vector.
+template <class D, class Piece, class Store>
+HWY_INLINE void transpose_two_blocks(D d, Piece piece, Store store) {
+  constexpr size_t kWidth = kBlockColumns<hn::TFromD<D>>;
+  const auto rows_from = [&](size_t first) GAUSSKL_INLINE {
+    return [&, first](size_t i) GAUSSKL_INLINE {
+      return hn::Combine(d, piece(first + i + 2 * kWidth), piece(first + i));
+    };
+  };
+  hn::Vec<D> earlier[kWidth];
+  transpose_within_blocks(d, rows_from(0),
+                          [&](size_t j, auto v) GAUSSKL_INLINE { earlier[j] = v; });
+  transpose_within_blocks(d, rows_from(kWidth), [&](size_t j, auto later) GAUSSKL_INLINE {
+    store(j, hn::InterleaveEvenBlocks(d, earlier[j], later));
+    store(j + kWidth, hn::InterleaveOddBlocks(d, earlier[j], later));
+  });
+}
+
+// Reads `length` elements stored as S from each row_of(lane), and gives column j to
+// store(j, vector).
+template <class S, class T, class RowOf, class Store>
+HWY_INLINE void transpose_rows(RowOf row_of, size_t length, Store store) {
   const Tag<T> d;
   const hn::Full128<T> block;
   constexpr size_t kWidth = kBlockColumns<T>;
@@ -64,18 +97,36 @@ HWY_INLINE void transpose_rows(RowOf row_of, size_t length, T* HWY_RESTRICT out,
     transpose_block(
         d, [&](size_t lane) GAUSSKL_INLINE { return load_first<S>(block, row_of(lane), length); },
         [&](size_t j, Vec<T> v) GAUSSKL_INLINE {
-          if (j < length) hn::Store(v, d, out + j * step);
+          if (j < length) store(j, v);
         });
     return;
   }
-  for (size_t next = 0; next < length; next += kWidth) {
+  size_t next = 0;
+  if constexpr (kMovesTwoBlocks<Tag<T>> && std::is_same_v<S, T>) {
+    for (; next + 2 * kWidth <= length; next += 2 * kWidth) {
+      transpose_two_blocks(
+          d,
+          [&](size_t lane) GAUSSKL_INLINE {
+            return load<S>(hn::Half<Tag<T>>(), row_of(lane) + next * sizeof(S));
+          },
+          [&](size_t j, Vec<T> v) GAUSSKL_INLINE { store(next + j, v); });
+    }
+  }
+  for (; next < length; next += kWidth) {
     const size_t column = std::min(next, length - kWidth);
     transpose_block(
         d,
         [&](size_t lane)
             GAUSSKL_INLINE { return load<S>(block, row_of(lane) + column * sizeof(S)); },
-        [&](size_t j, Vec<T> v) GAUSSKL_INLINE { hn::Store(v, d, out + (column + j) * step); });
+        [&](size_t j, Vec<T> v) GAUSSKL_INLINE { store(column + j, v); });
   }
+}
+
+// The same, storing column j at out + j·step.
+template <class S, class T, class RowOf>
+HWY_INLINE void transpose_rows(RowOf row_of, size_t length, T* HWY_RESTRICT out, size_t step) {
+  transpose_rows<S, T>(row_of, length,
+                       [=](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + j * step, v); });
 }
 
 // Splits kCount vectors, which hold rows of kCount elements, into one vector per column.
@@ -109,7 +160,7 @@ HWY_INLINE void transpose_packed(D d, const S* rows, T* HWY_RESTRICT out) {
     hn::LoadInterleaved3(hn::Rebind<S, D>(), rows, column[0], column[1], column[2]);
     GAUSSKL_UNROLL
     for (size_t j = 0; j < 3; ++j) hn::Store(widen(d, column[j]), d, out + j * N);
-  } else if constexpr (kLength <= 4 || (kLength == 16 && N == 16)) {
+  } else if constexpr (kLength <= 4) {
     hn::Vec<D> packed[kLength];
     GAUSSKL_UNROLL
     for (size_t i = 0; i < kLength; ++i) packed[i] = in_register(load<S>(d, rows + i * N));
@@ -117,8 +168,19 @@ HWY_INLINE void transpose_packed(D d, const S* rows, T* HWY_RESTRICT out) {
   } else {
     const hn::Full128<T> block;
     constexpr size_t kWidth = kBlockColumns<T>;
+    constexpr size_t kInTwos = kMovesTwoBlocks<D> ? kLength - kLength % (2 * kWidth) : 0;
+    if constexpr (kInTwos > 0) {
+      GAUSSKL_UNROLL
+      for (size_t next = 0; next < kInTwos; next += 2 * kWidth) {
+        transpose_two_blocks(
+            d,
+            [&](size_t lane)
+                GAUSSKL_INLINE { return load<S>(hn::Half<D>(), rows + lane * kLength + next); },
+            [&](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + (next + j) * N, v); });
+      }
+    }
     GAUSSKL_UNROLL
-    for (size_t next = 0; next < kLength; next += kWidth) {
+    for (size_t next = kInTwos; next < kLength; next += kWidth) {
       const size_t column = std::min(next, kLength - kWidth);
       transpose_block(
           d,

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "support/checks.h"
+#include "support/units.h"
 
 namespace gausskl::test {
 namespace {
@@ -28,9 +29,26 @@ TEST_CASE_TEMPLATE("every pair of forms meets the bound, full or diagonal", T, f
   }
 }
 
+TEST_CASE_TEMPLATE("full forms meet the bound against diagonal ones at every size", T, float,
+                   double) {
+  Random random(7);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {2, 3, 4, 13, 21, 53}) {
+      for (const double step : {0.5, 1e-3}) {
+        const Factors standard(dim, 1);
+        const auto p = standard.moved(random, step, step).as<T>(form);
+        CAPTURE(form);
+        CAPTURE(dim);
+        CHECK(worst_excess(p, standard.as<T>(GAUSSKL_VARIANCE)) <= 1);
+        CHECK(worst_excess(p, standard.moved(random, step, step).as<T>(GAUSSKL_LOG_STDDEV)) <= 1);
+      }
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("every full dim meets the bound", T, float, double) {
   Random random(2);
-  std::vector<size_t> dims{47, 64, 65};
+  std::vector<size_t> dims{48, 49, 64, 65};
   for (size_t dim = 1; dim <= 35; ++dim) dims.push_back(dim);
   for (const size_t dim : dims) {
     CAPTURE(dim);
@@ -112,33 +130,94 @@ TEST_CASE_TEMPLATE("ill-conditioned and close pairs meet the bound", T, float, d
   }
 }
 
-// Gives dimension i the unit 2^exponents[i], which is exact.
-template <class T>
-Gaussians<T> in_units(Gaussians<T> g, const std::vector<int>& exponents) {
-  for (size_t i = 0; i < g.mean.size(); ++i)
-    g.mean[i] = std::ldexp(g.mean[i], exponents[i % g.dim]);
-  for (size_t i = 0; i < g.spread.size(); ++i) {
-    const int row = exponents[i / g.dim % g.dim];
-    const int column = exponents[i % g.dim];
-    const std::array by_form{row + column, -row - column, row, column};
-    g.spread[i] =
-        std::ldexp(g.spread[i], by_form[static_cast<size_t>(g.form - GAUSSKL_COVARIANCE)]);
+template <class Entry>
+Gaussians<float> symmetric_matrix(int32_t form, size_t dim, Entry entry) {
+  Gaussians<float> g{form, dim, std::vector<float>(dim), std::vector<float>(dim * dim)};
+  for (size_t i = 0; i < dim; ++i) {
+    for (size_t j = 0; j <= i; ++j)
+      g.spread[i * dim + j] = g.spread[j * dim + i] = static_cast<float>(entry(i, j));
   }
   return g;
 }
 
+// The same matrix, with a mean that alternates in sign from dimension `first` on.
+Gaussians<float> with_alternating_mean(Gaussians<float> g, size_t first) {
+  for (size_t i = first; i < g.dim; ++i) g.mean[i] = i % 2 == 0 ? 3 : -3;
+  return g;
+}
+
+TEST_CASE("Toeplitz matrices, whose rows round alike, meet the bound") {
+  for (const int32_t form : {GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX}) {
+    for (const auto& [dim, ratio] : {std::pair<size_t, double>{128, 0.968}, {64, 0.6}, {12, 0.8}}) {
+      CAPTURE(dim);
+      const auto q = symmetric_matrix(form, dim, [ratio = ratio](size_t i, size_t j) {
+        return 7 * std::pow(ratio, static_cast<double>(i - j));
+      });
+      const auto p = with_alternating_mean(q, 0);
+      CHECK(worst_excess(p, q) <= 1);
+      if (form == GAUSSKL_COVARIANCE && dim == 128)
+        CHECK(std::abs(values_of(p.view(), q.view())[0] / 5021.633 - 1) < 1e-4);
+    }
+  }
+}
+
+TEST_CASE("many weak correlations, each under one rounding, are not lost") {
+  for (const size_t dim : {16, 40, 100}) {
+    for (const double correlation : {0.9, 0.97, 0.995}) {
+      const auto q = symmetric_matrix(GAUSSKL_COVARIANCE, dim, [&](size_t i, size_t j) {
+        if (i == j) return 1.01;
+        return j + 2 == dim ? correlation : i + 2 < dim ? 0 : i % 2 == 0 ? 2.4e-4 : -2.4e-4;
+      });
+      CAPTURE(dim);
+      CHECK(worst_excess(with_alternating_mean(q, dim - 2), q) <= 1);
+    }
+  }
+}
+
+// L has −1 in its last `depth` rows, so every pivot is 1 while the inverse doubles with each row.
+TEST_CASE("ill-conditioning that no pivot shows is found") {
+  for (const size_t dim : {14, 40, 70}) {
+    for (const size_t depth : {4, 7, 10}) {
+      Factors thin(dim, 1);
+      for (size_t i = dim - depth; i < dim; ++i) {
+        for (size_t j = dim - depth; j < i; ++j) thin.factor[i * dim + j] = -1.01;
+      }
+      Random random(dim);
+      const Factors other = thin.moved(random, 0.3, 0.3);
+      CAPTURE(dim);
+      CAPTURE(depth);
+      CHECK(worst_excess(thin.as<float>(GAUSSKL_COVARIANCE), other.as<float>(GAUSSKL_COVARIANCE)) <=
+            1);
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("a p that is tiny or huge beside q meets the bound", T, float, double) {
+  Random random(6);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {2, 3, 7, 18}) {
+      for (const double scale : {1e-6, 1e-2, 0.7, 1e3}) {
+        const Factors q = Factors(dim, 2).moved(random, 1, 0.5);
+        Factors p = q;
+        // Whole columns shrink, so the pivots may differ much more than the diagonals.
+        for (size_t i = 0; i < p.factor.size(); ++i) {
+          if (dim % 2 == 0 || i % dim == 1) p.factor[i] *= dim % 2 == 0 ? scale : std::cbrt(scale);
+        }
+        CAPTURE(form);
+        CAPTURE(dim);
+        CAPTURE(scale);
+        CHECK(worst_excess(p.as<T>(form), q.as<T>(form)) <= 1);
+      }
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("any units meet the bound, even different ones on each side", T, float, double) {
   Random random(4);
-  const double reach = 0.48 * std::numeric_limits<T>::max_exponent;
   for (int trial = 0; trial < 400; ++trial) {
     const size_t dim = 1 + random.below(trial % 20 == 0 ? 20 : 5);
-    const auto units = [&] {
-      std::vector<int> exponents(dim);
-      for (int& exponent : exponents) exponent = static_cast<int>(random.uniform(-reach, reach));
-      return exponents;
-    };
-    const std::vector<int> of_p = units();
-    const std::vector<int> of_q = trial % 2 == 0 ? of_p : units();
+    const std::vector<int> of_p = any_units<T>(random, dim);
+    const std::vector<int> of_q = trial % 2 == 0 ? of_p : any_units<T>(random, dim);
     const Factors p = Factors(dim, 2).moved(random, 1, 0.5);
     const double step = trial % 4 == 0 ? 1e-3 : 0.5;
     CAPTURE(trial);

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "support/checks.h"
 
 namespace gausskl::test {
@@ -65,6 +67,119 @@ TEST_CASE("large dense matrices agree across forms and precisions") {
     CHECK(agree(values_of(p.as<double>(form).view(), q.as<double>(form).view()), {exact}));
     CHECK(agree(values_of(p.as<float>(form).view(), q.as<float>(form).view()),
                 {static_cast<float>(exact)}));
+  }
+}
+
+// Unrelated, close and ill-conditioned pairs in turn, so that neighbours take different routes.
+template <class T>
+std::pair<Gaussians<T>, Gaussians<T>> varied_pairs(Random& random, int32_t form_p, int32_t form_q,
+                                                   size_t dim, size_t count) {
+  Factors p(dim, 0);
+  Factors q(dim, 0);
+  for (size_t row = 0; row < count; ++row) {
+    const Factors a = Factors(dim, 1).moved(random, 1, row % 5 == 4 ? 1.3 : 0.5);
+    const double step = row % 2 == 0 ? 0.5 : 1e-3;
+    const Factors b = a.moved(random, step, step);
+    for (const auto& [all, one] : {std::pair{&p, &a}, {&q, &b}}) {
+      all->mean.insert(all->mean.end(), one->mean.begin(), one->mean.end());
+      all->factor.insert(all->factor.end(), one->factor.begin(), one->factor.end());
+    }
+  }
+  return {p.as<T>(form_p), q.as<T>(form_q)};
+}
+
+// One pairing for each method, and some for the mixed one.
+constexpr std::array<std::pair<int32_t, int32_t>, 9> kPairings{{
+    {GAUSSKL_COVARIANCE, GAUSSKL_COVARIANCE},
+    {GAUSSKL_PRECISION_MATRIX, GAUSSKL_PRECISION_MATRIX},
+    {GAUSSKL_CHOLESKY, GAUSSKL_UPPER_CHOLESKY},
+    {GAUSSKL_COVARIANCE, GAUSSKL_VARIANCE},
+    {GAUSSKL_PRECISION_MATRIX, GAUSSKL_LOG_VARIANCE},
+    {GAUSSKL_CHOLESKY, GAUSSKL_STDDEV},
+    {GAUSSKL_UPPER_CHOLESKY, GAUSSKL_VARIANCE},
+    {GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX},
+    {GAUSSKL_CHOLESKY, GAUSSKL_COVARIANCE},
+}};
+
+TEST_CASE_TEMPLATE("a full pair has the same bits alone, in a batch, shared and exchanged", T,
+                   float, double) {
+  Random random(5);
+  for (const auto& [form_p, form_q] : kPairings) {
+    for (const size_t dim : {1, 2, 3, 4, 6, 11, 16, 19, 35, 50}) {
+      CAPTURE(form_p);
+      CAPTURE(form_q);
+      CAPTURE(dim);
+      const size_t count = dim < 10 ? 37 : dim < 50 ? 10 : 2;
+      const auto [p, q] = varied_pairs<T>(random, form_p, form_q, dim, count);
+      std::vector<T> alone;
+      for (size_t i = 0; i < count; ++i)
+        alone.push_back(values_of(p.repeat(i, 1).view(), q.repeat(i, 1).view())[0]);
+      CHECK(same_bits(values_of(p.view(), q.view()), alone));
+      CHECK(same_bits(values_of(p.view(), q.repeat(1, 1).view()),
+                      values_of(p.view(), q.repeat(1, count).view())));
+      CHECK(same_bits(values_of(p.repeat(1, 1).view(), q.view()),
+                      values_of(p.repeat(1, count).view(), q.view())));
+      CHECK(same_bits(values_of(p.view(), q.view(), true), values_of(q.view(), p.view(), true)));
+    }
+  }
+}
+
+// A copy of a batch whose element (line, k) of row r is at r·row + line·line + k·element.
+template <class T>
+struct Rearranged {
+  Rearranged(const Gaussians<T>& g, Strides of_spread) : given(g), strides(of_spread) {
+    const auto dim = static_cast<ptrdiff_t>(g.dim);
+    const auto length = static_cast<ptrdiff_t>(g.length());
+    const auto count = static_cast<ptrdiff_t>(g.count());
+    mean.resize(g.mean.size());
+    spread.assign(4 * g.spread.size() * (is_full(g.form) ? 1 : g.dim), NAN);
+    for (ptrdiff_t row = 0; row < count; ++row) {
+      for (ptrdiff_t k = 0; k < dim; ++k)
+        mean.data()[k * count + row] = g.mean.data()[row * dim + k];
+      for (ptrdiff_t k = 0; k < length; ++k) {
+        spread.data()[row * strides.row + k / dim * strides.line + k % dim * strides.element] =
+            g.spread.data()[row * length + k];
+      }
+    }
+    if (!is_full(g.form)) strides.line = Strides{.row = 0}.line;
+  }
+
+  [[nodiscard]] auto view() const {
+    const size_t count = given.count();
+    return batch(given.form, given.dim,
+                 strided(mean.data(), count, {1, static_cast<ptrdiff_t>(count)}),
+                 strided(spread.data(), count, strides));
+  }
+
+  const Gaussians<T>& given;
+  Strides strides;
+  std::vector<T> mean;
+  std::vector<T> spread;
+};
+
+TEST_CASE_TEMPLATE("matrices in any order of elements give the same bits", T, float, double) {
+  Random random(6);
+  for (const auto& [form_p, form_q] : kPairings) {
+    for (const ptrdiff_t dim : {2, 3, 7, 17, 50}) {
+      const ptrdiff_t count = dim < 50 ? 35 : 2;
+      auto [p, q] = varied_pairs<T>(random, form_p, form_q, static_cast<size_t>(dim),
+                                    static_cast<size_t>(count));
+      // Slightly asymmetric, so that reading the wrong triangle shows.
+      if (form_info(form_p).factor == Factor::none) p.spread[1] *= T{1.0001F};
+      const std::vector<T> expected = values_of(p.view(), q.view());
+      for (const Strides strides : std::initializer_list<Strides>{
+               {1, count, dim * count},         // a struct of arrays
+               {1, dim * count, count},         // Fortran's order
+               {dim * dim, dim, 1},             // each matrix transposed
+               {2 * dim * dim, 1, 2 * dim},     // part of a wider matrix
+               {4 * dim * dim, 2, 4 * dim}}) {  // every other row and column
+        CAPTURE(form_p);
+        CAPTURE(dim);
+        CAPTURE(strides.element);
+        CHECK(same_bits(values_of(Rearranged(p, strides).view(), Rearranged(q, strides).view()),
+                        expected));
+      }
+    }
   }
 }
 
