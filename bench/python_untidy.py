@@ -55,7 +55,10 @@ def diagonal_gradient(form: str, mp: Any, sp: Any, mq: Any, sq: Any) -> Any:
     (vp, slope_p), (vq, slope_q) = variance(sp), variance(sq)
     delta = mp - mq
     pull, excess = delta / vq, vp / vq - 1
-    return pull, slope_p * excess, -pull, -slope_q * (excess + delta * pull)
+    spread_q = -slope_q * (excess + delta * pull)
+    if sp.shape[-1] < mp.shape[-1]:
+        return pull, slope_p * excess * mp.shape[-1], -pull, spread_q.sum(-1, keepdims=True)
+    return pull, slope_p * excess, -pull, spread_q
 
 
 def precision_kl(mp: Any, pp: Any, mq: Any, pq: Any) -> Any:

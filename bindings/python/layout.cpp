@@ -156,14 +156,18 @@ gausskl_array InputArgument::bind_irregular(const Value& value, const Grid& grid
                ? array_of(row, value.type, GAUSSKL_SHARED, grid.row_length())
                : array_of(row, value.type, GAUSSKL_ROWS, count);
   }
-  // An index for each row would be no smaller than a copy of so short a row.
-  const auto item = static_cast<size_t>(PyArray_ITEMSIZE(value.raw()));
-  if (!spacing->reaches_every_row && grid.row_length() * item <= 2 * sizeof(int64_t)) {
-    return bind(copy("packed", grid.shape()), grid, computed_type);
-  }
+  // The library spends longer on a small group than listing or copying its rows takes.
+  constexpr size_t kSmallestGroup = 64;
+  const size_t length = grid.row_length();
+  const bool has_small_groups = spacing->group != 0 && spacing->group * length < kSmallestGroup;
+  const bool needs_list =
+      !spacing->reaches_every_row || (has_small_groups && spacing->has_packed_rows);
+  // A copy of so short a row is hardly larger than its index.
+  const bool is_short = length * static_cast<size_t>(PyArray_ITEMSIZE(value.raw())) <= 16;
+  if (needs_list && is_short) return bind(copy("packed", grid.shape()), grid, computed_type);
   strides_ = strides_of(value.data(), *spacing);
   gausskl_array array = array_of(&strides_, value.type, GAUSSKL_STRIDED, count, spacing->stride);
-  if (!spacing->reaches_every_row) list_rows(value, grid, array);
+  if (needs_list) list_rows(value, grid, array);
   return array;
 }
 

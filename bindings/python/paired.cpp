@@ -211,11 +211,13 @@ nb::list paired_gradient(const Divergence& divergence, nb::handle p, nb::handle 
                          &weights, &out);
   });
 
-  const auto finished = [&](const Gradient& gradient) {
+  const auto finished = [&](const Gradient& gradient) -> nb::object {
     const Value formed{pairs.transposed_back(gradient.argument.array, gradient.row_rank)};
-    return std::ranges::equal(formed.shape(), Dims(gradient.shape))
-               ? formed.array
-               : helper("summed_to")(formed.array, to_tuple(gradient.shape));
+    if (std::ranges::equal(formed.shape(), Dims(gradient.shape))) return formed.array;
+    nb::object sum = helper("summed_to")(formed.array, to_tuple(gradient.shape));
+    if (raises && nb::cast<bool>(helper("holds_nan")(sum)))
+      throw nb::value_error(gausskl_message(GAUSSKL_UNDEFINED_SUM));
+    return sum;
   };
   nb::list results;
   for (const Gradient& gradient : gradients)

@@ -102,6 +102,13 @@ def summed_to(gradient: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     rank = max(gradient.ndim, len(shape))
     gradient = _with_rank(gradient, rank)
     sizes = (1,) * (rank - len(shape)) + shape
-    if axes := tuple(axis for axis in range(rank) if sizes[axis] != gradient.shape[axis]):
-        gradient = np.asarray(gradient.sum(axes, dtype=np.float64), gradient.dtype)
+    kept = [axis for axis in range(rank) if sizes[axis] == gradient.shape[axis]]
+    if len(kept) < rank:
+        # Over short axes, this is twice as fast as sum.
+        total = np.einsum(gradient, list(range(rank)), kept, dtype=np.float64)
+        gradient = np.asarray(total, gradient.dtype)
     return gradient.reshape(shape)
+
+
+def holds_nan(array: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(np.isnan(array)))

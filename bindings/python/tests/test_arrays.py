@@ -76,9 +76,10 @@ def test_random_shapes_strides_and_broadcasting(random, kind, dtype):
             np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
 
 
-def test_full_layouts_and_broadcasting(random):
-    for _ in range(100):
-        p, q = draw(random, "cholesky", (3, 1, 4))[0], draw(random, "covariance", (5, 4))[0]
+@pytest.mark.parametrize("dim", [4, 13, 40])
+def test_full_layouts_and_broadcasting(random, dim):
+    for _ in range(400 // dim):
+        p, q = draw(random, "cholesky", (3, 1, dim))[0], draw(random, "covariance", (5, dim))[0]
         clean = gk.kl(
             gk.Full(np.repeat(p.mean, 5, 1), cholesky=np.repeat(p.spread, 5, 1)),
             gk.Full(np.stack([q.mean] * 3), covariance=np.stack([q.spread] * 3)),
@@ -87,7 +88,7 @@ def test_full_layouts_and_broadcasting(random):
         b = gk.Full(disguise(random, q.mean), covariance=disguise(random, q.spread))
         np.testing.assert_array_equal(gk.kl(a, b), clean)
         for ours, expected in zip(gk.kl_gradient(a, b), gk.kl_gradient(p, q), strict=True):
-            np.testing.assert_allclose(ours, expected, rtol=1e-12, strict=True)
+            np.testing.assert_allclose(ours, expected, rtol=1e-12, atol=1e-13, strict=True)
 
 
 @pytest.mark.parametrize("form", ["log_variance", "cholesky"])

@@ -47,6 +47,11 @@ def with_mean(mean):
         (lambda: gk.kl(GOOD, GOOD, invalid="ignore"), ValueError, "'raise' or 'nan'"),
         (lambda: gk.kl(GOOD, GOOD, threads=-1), ValueError, "threads"),
         (lambda: gk.kl_gradient(GOOD, GOOD, ONES), ValueError, r"upstream is \(4, 3\)"),
+        (
+            lambda: gk.kl_gradient(GOOD, GOOD, [1, 1, np.nan, 1]),
+            ValueError,
+            r"upstream\[2\] is invalid",
+        ),
         (lambda: gk.Bank(GOOD, "nearest"), ValueError, "score must be"),
         (
             lambda: gk.Bank(gk.Normal([0, 0], stddev=[1, -1]), "symmetric"),
@@ -78,3 +83,13 @@ def test_an_invalid_gaussian_is_named_or_is_nan_alone(kind, index, order):
     gradient = gk.kl_gradient(p, gk.standard_normal, invalid="nan")
     assert np.isnan(gradient.p_mean).sum() == (1 if kind is gk.Normal else 5)
     assert gradient.q_mean is None
+
+
+@pytest.mark.parametrize("kind", [gk.Diagonal, gk.Normal])
+@pytest.mark.parametrize("shape", [(), (3,), (2, 1, 3), (2, 1)])
+def test_a_sum_of_opposite_infinities_is_an_error_or_nan(kind, shape):
+    p = kind(np.ones((2, 2, 3)) * [[[1], [-1]], [[-1], [1]]], variance=1)
+    q = kind(np.zeros(shape), variance=np.zeros((2, 2, 3)))
+    with pytest.raises(ValueError, match="infinities of both signs"):
+        gk.kl_gradient(p, q)
+    assert np.isnan(gk.kl_gradient(p, q, invalid="nan").q_mean).all()
