@@ -5,13 +5,15 @@
 #include <bit>
 
 #include "bank/describer.h"
+#include "diagonal/error_model.h"
 #include "full/error_model.h"
 #include "math/scalar.h"
 
 namespace gausskl::impl {
 
-inline constexpr double kDiagonalRelative = 32, kDiagonalRoot = 8, kDiagonalAbsolute = 16,
-                        kFullDoubleError = 16;
+// The bound of docs/accuracy.md for full Gaussians in double is this·ε·κ·D·(KL + √KL) at first
+// order.
+inline constexpr double kFullDoubleError = 16;
 
 // What docs/accuracy.md allows an all-pairs score where the paired bound is smaller.
 inline constexpr double kAllPairsError = 256;
@@ -38,7 +40,6 @@ constexpr double product_error(size_t features) {
 inline constexpr double kOffsetError = 2.5;
 // A diagonal offset's terms are not negative, so it has their relative error: half_log_gap's, which
 // is more than the mean part's twelve roundings, and one more to join them.
-inline constexpr double kLogGapError = 12;
 inline constexpr double kDiagonalOffsetError = kLogGapError + 0.5 + kOffsetError;
 
 // Full features come from a matrix's inverse in double, before they are centred. Its error is taken
@@ -71,8 +72,8 @@ struct ErrorBound {
 // That is f + root² + root·h(f), with h(f) = √(f + root²/4) − root/2. Since h is concave, each
 // Gaussian can answer for its own share of f, which is at most slack + weight²/2.
 struct ScoreFloor {
-  // `epsilon` is that of the features.
-  ScoreFloor(const AllPairs& pairs, size_t features, double epsilon);
+  // `in_double` is about the features.
+  ScoreFloor(const AllPairs& pairs, size_t features, bool in_double);
 
   double weight_per_norm;
   double slack_per_error;

@@ -42,11 +42,11 @@ class Filter {
   // With so few queries memory is the limit, and each scans the stored bytes by itself.
   [[nodiscard]] bool streams() const { return streams_; }
 
-  // The most items in a tile: their words take a quarter of a typical L2 cache.
-  [[nodiscard]] size_t tile_items() const {
-    return streams_ ? kMostItems
-                    : round_up(std::min<size_t>(256 * 1024 / (2 * features_), kMostItems), kPanel);
+  // The words of this many items take a quarter of a typical L2 cache.
+  [[nodiscard]] size_t cached_items() const {
+    return round_up(std::min<size_t>(256 * 1024 / (2 * features_), kMostItems), kPanel);
   }
+  [[nodiscard]] size_t tile_items() const { return streams_ ? kMostItems : cached_items(); }
 
   [[nodiscard]] bool met_invalid() const { return describer_.met_invalid(); }
 
@@ -132,34 +132,28 @@ class Filter {
 
   // Reads a block's low bytes only if its high bytes leave a candidate.
   HWY_NOINLINE void stream(size_t query, float room, Marks* HWY_RESTRICT marks) const {
-    const Tag<int32_t> d;
-    const size_t rows = features_ / 4;
-    const int32_t* words = words_of(query);
-    const float scale = query_row(query, kScale);
-    const float coarse_error = query_row(query, kCoarseError);
-    const int32_t* high = codes_.high + first_block_ * rows * N;
-    const int32_t* low = codes_.low + first_block_ * rows * N;
-    for (size_t block = 0; block < blocks_; ++block, high += rows * N, low += rows * N) {
-      const auto candidates = [&](float error, auto low_bytes) GAUSSKL_INLINE {
-        auto first = CodeProduct::zero();
-        auto second = CodeProduct::zero();
-        for (size_t i = 0; i < rows * N; i += N) {
-          const WordPair pair = join_bytes(hn::Load(d, high + i), low_bytes(i));
-          CodeProduct::add(first, hn::Set(d, words[2 * i]), pair.first);
-          CodeProduct::add(second, hn::Set(d, words[2 * i + N]), pair.second);
-        }
-        const Words sum = CodeProduct::value(first) + CodeProduct::value(second);
-        return marks_of(hn::Not(bound(sum, scale, error, rows_of(block)) > splat<Floats>(room)));
-      };
-      Marks left = candidates(coarse_error, [&](size_t i) GAUSSKL_INLINE {
-        prefetch(high + i, kPrefetchBytes);
-        return splat<Words>(0x80808080U);
-      });
+    const Stream stream = stream_of(query);
+    const auto candidates = [&](Floats bounds) GAUSSKL_INLINE {
+      return marks_of(hn::Not(bounds > splat<Floats>(room)));
+    };
+    for (size_t block = 0; block < blocks_; ++block) {
+      Marks left = candidates(stream.bounds<false>(block));
       if (left != 0) left &= marks_of(shares_support(query, block));
-      if (left != 0)
-        left &= candidates(query_row(query, kFineError),
-                           [&](size_t i) GAUSSKL_INLINE { return hn::Load(d, low + i); });
+      if (left != 0) left &= candidates(stream.bounds<true>(block));
       marks[block] = left;
+    }
+  }
+
+  // Stores a query's bounds, and any others' that come with them, `apart` floats after each other.
+  // Queries must come in order.
+  void store_bounds(size_t query, float* bounds, size_t apart) const {
+    if (streams_) {
+      const Stream stream = stream_of(query);
+      for (size_t block = 0; block < blocks_; ++block)
+        put(bounds + block * N, stream.bounds<true>(block));
+    } else if (query % kQueries == 0) {
+      scan(query, [=](size_t r, size_t block, Floats bound)
+                      GAUSSKL_INLINE { put(bounds + r * apart + block * N, bound); });
     }
   }
 
@@ -192,6 +186,49 @@ class Filter {
 
  private:
   static constexpr size_t kPrefetchBytes = 4096;
+
+  // One query against the stored bytes of the tile.
+  struct Stream {
+    template <bool kFine>
+    [[nodiscard]] HWY_INLINE Floats bounds(size_t block) const {
+      const Tag<int32_t> d;
+      const int32_t* block_high = high + block * block_size;
+      auto first = CodeProduct::zero();
+      auto second = CodeProduct::zero();
+      for (size_t i = 0; i < block_size; i += N) {
+        if constexpr (!kFine) prefetch(block_high + i, kPrefetchBytes);
+        const WordPair pair = join_bytes(
+            hn::Load(d, block_high + i),
+            kFine ? hn::Load(d, low + block * block_size + i) : splat<Words>(0x80808080U));
+        CodeProduct::add(first, hn::Set(d, words[2 * i]), pair.first);
+        CodeProduct::add(second, hn::Set(d, words[2 * i + N]), pair.second);
+      }
+      return bound(CodeProduct::value(first) + CodeProduct::value(second), scale,
+                   kFine ? fine_error : coarse_error,
+                   item_rows + block * N * Codes::kBoundsPerItem);
+    }
+
+    const int32_t* words;
+    const int32_t* high;
+    const int32_t* low;
+    const float* item_rows;
+    size_t block_size;
+    float scale;
+    float fine_error;
+    float coarse_error;
+  };
+
+  [[nodiscard]] Stream stream_of(size_t query) const {
+    const size_t start = first_block_ * block_words_ / 2;
+    return {words_of(query),
+            codes_.high + start,
+            codes_.low + start,
+            tile_rows_,
+            block_words_ / 2,
+            query_row(query, kScale),
+            query_row(query, kFineError),
+            query_row(query, kCoarseError)};
+  }
 
   HWY_INLINE void load_stored(size_t block, int32_t* words, float* item_rows) const {
     const Tag<int32_t> d;

@@ -21,7 +21,7 @@ constexpr Coordinates dual_of(Coordinates coordinates) {
 // Whether inner products of features can beat the paired kernels on such Gaussians. Past the upper
 // limits, the features would take over a few MB per thread.
 constexpr bool features_pay(size_t dim, bool full) {
-  return full ? dim >= 2 && dim <= 128 : dim >= 4 && dim <= 4096;
+  return dim >= 2 && dim <= (full ? 128 : 4096);
 }
 
 template <class T>

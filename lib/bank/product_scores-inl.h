@@ -24,7 +24,7 @@ class ProductScores {
   ProductScores(const AllPairs& pairs, const Frame& frame)
       : pairs_(pairs),
         describer_(frame, pairs.score.divergence),
-        floor_(pairs, describer_.features(), kEpsilon<B>),
+        floor_(pairs, describer_.features(), std::is_same_v<B, double>),
         folded_features_(
             directions_of(pairs.score.divergence).size() == 2 ? frame.features_per_half() : 0),
         block_size_(describer_.block_rows() * N) {}

@@ -53,12 +53,13 @@ class Search {
     const size_t most = std::min(filter.tile_items(), round_up(items.size(), Filter::kPanel));
     const size_t k = best_[0].k();
     const size_t first_tile =
-        std::min(most, round_up(std::max(kLeastGuessingTile, 8 * k), Filter::kPanel));
-    const bool guesses = !filter.streams() && !is_dense(k, std::min(first_tile, items.size()));
+        std::min({most, filter.cached_items(),
+                  round_up(std::max(kLeastGuessingTile, 8 * k), Filter::kPanel)});
+    const bool guesses = !is_dense(k, std::min(first_tile, items.size()));
+    const size_t guessing = std::min(kGuessesAtOnce, round_up(queries_.size(), Filter::kQueries));
     if (!allocate(most, true) || !filter.load_queries(pairs_.queries, queries_, most) ||
         !marks_.allocate(Filter::kQueries * kMarksApart) || !chosen_.allocate(most) ||
-        !exact_.allocate_lists() ||
-        (guesses && !bounds_.allocate((kGuessesAtOnce + 1) * first_tile))) {
+        !exact_.allocate_lists() || (guesses && !bounds_.allocate((guessing + 1) * first_tile))) {
       return false;
     }
     for (size_t first = items.begin; first < items.end; first = tile_.end) {
@@ -70,10 +71,10 @@ class Search {
       if (!filter.load_tile(tile_, run.view(),
                             {tile_.begin - run.first(), tile_.end - run.first()}))
         return false;
-      if (filter.streams()) {
-        stream_tile(filter);
-      } else if (guesses && first == items.begin) {
+      if (guesses && first == items.begin) {
         guess_in_tile(filter);
+      } else if (filter.streams()) {
+        stream_tile(filter);
       } else {
         scan_tile(filter);
       }
@@ -91,13 +92,14 @@ class Search {
   static constexpr size_t kRestingTiles = 7;
   // Fewer items than this do not repay a call for each query.
   static constexpr size_t kLeastRow = 16;
-  static constexpr size_t kSpareScores = FewNumbers<T>::kMost;
+
   static constexpr size_t kLeastGuessingTile = 1024;
   // Their best guesses share calls to the paired kernels.
   static constexpr size_t kGuessesAtOnce = 32;
 
   [[nodiscard]] bool allocate(size_t most_scores, bool packs_items) {
-    if (!scores_.allocate(most_scores + N + kSpareScores) ||
+    // The scores are followed by padding, and by room for `bar_for_least`.
+    if (!scores_.allocate(most_scores + std::min(most_scores, 2 * best_[0].k()) + 2 * N) ||
         !exact_.queries().allocate(queries_.size()) ||
         (packs_items && !exact_.items().allocate(most_scores))) {
       return false;
@@ -202,10 +204,7 @@ class Search {
       std::array<float, kGuessesAtOnce> guessed{};
       for (size_t query = first; query < end; ++query) {
         float* bounds = bounds_of(query);
-        if (query % Filter::kQueries == 0) {
-          filter.scan(query, [=](size_t r, size_t block, Floats bound)
-                                 GAUSSKL_INLINE { put(bounds + r * apart + block * N, bound); });
-        }
+        filter.store_bounds(query, bounds, apart);
         guessed[query - first] = kNaN<float>;
         if (!offer_by_support(filter, query)) continue;
         strike_out(filter, query, bounds);
@@ -271,21 +270,25 @@ class Search {
     exact_.score_run(queries_.begin + query, tile, scores_.get());
     hn::StoreU(hn::NaN(d), d, &scores_[tile.size()]);
     TopK<T>& best = best_[query];
-    const bool preselects =
-        marks == nullptr && !best.is_full() && 2 * best.k() <= std::min(kSpareScores, tile.size());
-    const auto useful = hn::Set(d, preselects ? bar_for_least(scores_.get(), tile.size(), best.k(),
-                                                              &scores_[round_up(tile.size(), N)])
-                                              : kInfinity<T>);
-    // Backwards, so that items sorted from worst to best do not each get in.
-    for (size_t i = round_up(tile.size(), kStep); i > 0;) {
-      i -= kStep;
+    // Where many would get in, as at the start or if they are sorted from worst to best, the
+    // tile's own k-th best is estimated first.
+    const size_t patience = 2 * best.k() + kStep;
+    size_t offered = best.is_full() ? 0 : patience;
+    bool may_estimate = 2 * best.k() <= tile.size();
+    auto useful = hn::Inf(d);
+    for (size_t i = 0; i < tile.size(); i += kStep) {
+      if (offered >= patience && std::exchange(may_estimate, false))
+        useful = hn::Set(d, bar_for_least(scores_.get(), tile.size(), best.k(),
+                                          &scores_[round_up(tile.size(), N)]));
       const Neighbour<T> worst = best.bar();
       const auto values = hn::Load(d, &scores_[i]);
       const auto bar = hn::Set(d, worst.value);
-      uint64_t bits = hn::BitsFromMask(
-          d, hn::And(values <= useful, worst.index < tile.begin ? values < bar : values <= bar));
+      uint64_t bits =
+          hn::BitsFromMask(d, worst.index < tile.begin + i ? values < bar : values <= bar);
+      if (HWY_LIKELY(bits == 0)) continue;
+      bits &= hn::BitsFromMask(d, values <= useful);
       if (marks != nullptr) bits &= static_cast<uint64_t>(marks[i / N]) >> (i % N);
-      for (; bits != 0; bits &= bits - 1) {
+      for (; bits != 0; bits &= bits - 1, ++offered) {
         const size_t offset = i + static_cast<size_t>(std::countr_zero(bits));
         best.offer({scores_[offset], tile.begin + offset});
       }

@@ -7,28 +7,40 @@
 namespace gausskl::impl {
 namespace {
 
-// Fewer queries or pairs than these do not repay describing the items.
-constexpr size_t kLeastQueries = 8;
-constexpr size_t kLeastPairs = 8192;
-constexpr size_t kLeastFullPairs = 1024;
+// Rows shorter than this do not repay a call to a kernel.
+constexpr size_t kLeastRow = 8;
 // A product or scan costs about this share of scoring the pair exactly.
 constexpr double kProductShare = 1.0 / 8;
 constexpr size_t kQueryGrain = 16;
 
+double paired_work(const AllPairs& pairs) {
+  return work_per_pair({pairs.queries, pairs.items}) * static_cast<double>(pairs.queries.count) *
+         static_cast<double>(pairs.items.count);
+}
+
 Team team_for(const AllPairs& pairs, const Frame* frame, const gausskl_options& options) {
-  return {options,
-          work_per_pair({pairs.queries, pairs.items}) * static_cast<double>(pairs.queries.count) *
-              static_cast<double>(pairs.items.count) * (frame != nullptr ? kProductShare : 1)};
+  return {options, paired_work(pairs) * (frame != nullptr ? kProductShare : 1)};
+}
+
+// How many partners repay describing each Gaussian of a batch.
+size_t least_partners(const AllPairs& pairs, const Batch& batch) {
+  if (pairs.is_full()) return 8;
+  // The paired kernels would convert such a spread again for each partner.
+  if (!compares_exactly(batch.info())) return 3;
+  // The paired kernels are at their best on the shortest rows and on those of several vectors.
+  if (pairs.dim() <= 8) return pairs.dim() < 4 ? 12 : 8;
+  return pairs.dim() <= 32 ? 4 : 7;
 }
 
 bool worth_describing(const AllPairs& pairs) {
-  const size_t queries = pairs.queries.count;
-  // A pair of large matrices costs about as much as describing one.
-  const size_t least_pairs =
-      pairs.is_full() ? std::max(kLeastPairs / pairs.dim() * 2, kLeastFullPairs) : kLeastPairs;
+  // Fewer pairs do not repay fitting a frame. These were found by timing.
+  const size_t least_pairs = pairs.is_full()     ? std::max<size_t>(16384 / pairs.dim(), 1024)
+                             : pairs.dim() <= 32 ? 4096
+                                                 : 6144;
   return features_pay(pairs.dim(), pairs.is_full()) &&
-         std::min(queries, pairs.items.count) >= kLeastQueries &&
-         pairs.items.count >= divide_up(least_pairs, queries);
+         pairs.queries.count >= least_partners(pairs, pairs.items) &&
+         pairs.items.count >= least_partners(pairs, pairs.queries) &&
+         pairs.items.count >= divide_up(least_pairs, pairs.queries.count);
 }
 
 // A diagonal bank has no features to match those of a full query.
@@ -102,7 +114,7 @@ Report fill_either_way(const AllPairs& pairs, ScoreMethod method, const Sink& si
                        const gausskl_options& options) {
   const ScoreMatrix<T> out(sink);
   const auto is_short = [](const Batch& along, const Batch& across) {
-    return along.count < std::min(kLeastQueries, across.count);
+    return along.count < std::min(kLeastRow, across.count);
   };
   const bool by_columns = is_short(pairs.items, pairs.queries) ||
                           (!out.has_packed_rows() && out.transposed().has_packed_rows() &&
@@ -213,7 +225,9 @@ Report find_nearest(const AllPairs& pairs, const Bank* bank, size_t k, const Sin
                     const Sink& indices, const gausskl_options& options) {
   Frame fitted;
   Codes codes;
-  if (frame_of(bank, pairs) != nullptr) {
+  // Fewer terms than this do not repay encoding the queries.
+  constexpr double kLeastWork = 1024;
+  if (frame_of(bank, pairs) != nullptr && paired_work(pairs) >= kLeastWork) {
     codes = bank->codes();
   } else if (k > 0 && worth_describing(pairs)) {
     if (!fitted.fit(pairs.items, pairs.is_full())) return Report::out_of_memory();

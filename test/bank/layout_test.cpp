@@ -49,7 +49,7 @@ struct Problem {
 
 // Between them these take the product and the paired kernels, along rows and along columns.
 constexpr std::array<Problem, 6> kProblems{{{GAUSSKL_LOG_VARIANCE, 19, 42, 1500},
-                                            {GAUSSKL_VARIANCE, 3, 21, 5100},
+                                            {GAUSSKL_VARIANCE, 3, 9, 5100},
                                             {GAUSSKL_STDDEV, 8, 3, 300},
                                             {GAUSSKL_PRECISION, 8, 300, 3},
                                             {GAUSSKL_COVARIANCE, 3, 33, 300},

@@ -90,6 +90,17 @@ TEST_CASE("any k, any count and any layout") {
                Score::query_to_item, 4);
 }
 
+TEST_CASE_TEMPLATE("items sorted from worst to best, in runs of ties", T, float, double) {
+  for (const size_t dim : {1, 4}) {
+    Gaussians<T> items{GAUSSKL_VARIANCE, dim, {}, std::vector<T>(9000 * dim, 1)};
+    for (size_t i = 0; i < 9000 * dim; ++i)
+      items.mean.push_back(static_cast<T>(300 - static_cast<int>(i / dim / 30)));
+    const Gaussians<T> queries = items.take({8999, 0, 4500, 8000, 8500, 8900, 100});
+    for (const size_t k : {1, 10, 45})
+      check_routes(queries.view(), items.view(), Score::query_to_item, k);
+  }
+}
+
 TEST_CASE("invalid queries and items are reported and never returned") {
   Random random(4);
   auto items = ordinary<float>(random, GAUSSKL_VARIANCE, 8, 2000);
