@@ -36,18 +36,18 @@ class CarefulPairs {
   using Lanes = Group<G::kPairs>;
 
   CarefulPairs(G g, const Pairs& pairs, double* memory)
-      : p_{{g, pairs.p, memory}},
-        q_{{g, pairs.q, memory + ScaledSide<G>::size(g)}},
+      : p_(g, pairs.p, memory),
+        q_(g, pairs.q, memory + Side::size(g)),
         g_(g),
         divergence_(pairs.divergence) {}
 
   HWY_NOINLINE V values(const Lanes& group, Report& report) {
-    group_ = &group;
+    const bool is_first = std::exchange(group_, &group) == nullptr;
     for (Side* side : {&p_, &q_}) {
-      if (!side->is_intact || !side->batch().spread.is_fixed()) side->load_spreads(group);
+      if (is_first || !side->batch().spread.is_fixed()) side->load_spreads(group);
       side->load_means(group);
-      side->is_intact = true;
     }
+    means_are_spent_ = false;
     const auto valid = report_invalid<G>(p_, q_, group, report);
     const V nan = splat<V>(kNaN<double>);
     if (hn::AllFalse(Tag<double>(), valid)) return nan;
@@ -64,49 +64,45 @@ class CarefulPairs {
   }
 
  private:
-  struct Side : ScaledSide<G> {
-    bool is_intact = false;
-  };
+  using Side = ScaledSide<G>;
 
   // The differences are divided by 2 to this, so their squares' sum is finite wherever KL is.
   static constexpr int kHeadroom = 32;
 
-  // Works in q's units, and overwrites p.
-  HWY_NOINLINE V one_way(Side& p, Side& q) const {
-    if (!std::exchange(q.is_intact, true)) {
-      q.load_spreads(*group_);
-      q.load_means(*group_);
-    }
+  // Works in q's units. It takes p's kDifference, which values never need as the inverse.
+  HWY_NOINLINE V one_way(Side& p, Side& q) {
+    // The earlier direction whitened its first operand's means in place.
+    if (std::exchange(means_are_spent_, true)) q.load_means(*group_);
     p.factor();
     q.factor();
     const V gaps = pivot_gaps(p, q);
-    p.is_intact = false;
     const G g = g_;
+    double* const of_p = p.memory();
+    double* const of_q = q.memory();
     const V headroom = splat<V>(kHeadroom);
-    const auto ratio = [&](V of_p, V of_q) GAUSSKL_INLINE {
-      return times_power(splat<V>(1), of_p - of_q - headroom);
+    const auto ratio = [&](V unit_p, V unit_q) GAUSSKL_INLINE {
+      return times_power(splat<V>(1), unit_p - unit_q - headroom);
     };
     each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       const Wide<V> delta = wide_difference(p.mean(i), q.mean(i));
-      const V unit = chunk_of<G>(q.units(), i);
-      put(g.at(p.memory(), kMean, i),
-          times_power(delta.fraction, delta.exponent - unit - headroom));
-      const V down = ratio(chunk_of<G>(p.units(), i), unit);
+      keep(g.at(of_p, kMean, i),
+           times_power(delta.fraction, delta.exponent - chunk_of<G>(q.units(), i) - headroom));
+      keep(g.at(of_p, kRoot, i), hn::Sqrt(get<G>(g.at(of_p, kPivot, i))));
+    });
+    // Each column takes its pivot's root now, since a thin factor's would overflow when squared.
+    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+      const V down = ratio(chunk_of<G>(p.units(), i), chunk_of<G>(q.units(), i));
       each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
+        const V root = G::entry(g.at(of_p, kRoot, k));
         const V across = ratio(entry_of<G>(p.units(), k), entry_of<G>(q.units(), k));
-        double* lower = g.at(p.memory(), kLower, i, k);
-        put(lower,
-            G::below_diagonal(
-                get<G>(lower) * down - get<G>(g.at(q.memory(), kLower, i, k)) * across, i, k));
+        const V difference = get<G>(g.at(of_p, kLower, i, k)) * root * down -
+                             get<G>(g.at(of_q, kLower, i, k)) * root * across;
+        keep(g.at(of_p, kDifference, i, k), G::below_diagonal(difference, i, k));
       });
     });
-    whiten_columns(g, q.memory(), p.memory(), kLower);
-    each_chunk(g, [&](size_t j) GAUSSKL_INLINE {
-      double* column = g.at(p.memory(), kTerms, j);
-      put(column, get<G>(column) * get<G>(g.at(p.memory(), kPivot, j)));
-    });
-    const V spreads = sum_of_terms(g, p.memory());
-    const V squares = spreads + whitened_square(g, q.memory(), p.memory());
+    whiten_columns(g, of_q, of_p, kDifference);
+    const V spreads = sum_of_terms(g, of_p);
+    const V squares = spreads + whitened_square(g, of_q, of_p);
     return gaps + times_power(squares, headroom + headroom - splat<V>(1));
   }
 
@@ -133,6 +129,7 @@ class CarefulPairs {
   G g_;
   Divergence divergence_;
   const Lanes* group_ = nullptr;
+  bool means_are_spent_ = false;
 };
 
 template <class G, class T>

@@ -35,16 +35,23 @@ TEST_CASE("log-variances past any exponent meet a full Gaussian") {
     CAPTURE(size);
     const Gaussians<double> narrow{GAUSSKL_LOG_VARIANCE, 2, {0, 0}, {0, -size}};
     const Gaussians<double> broad{GAUSSKL_LOG_STDDEV, 2, {0, 0}, {0, size}};
-    CHECK(values_of(narrow.view(), full.view())[0] == doctest::Approx((size + std::log(5) - 1.4) / 2).epsilon(1e-14));
-    CHECK(values_of(full.view(), broad.view())[0] == doctest::Approx(size - std::log(5) / 2).epsilon(1e-14));
+    CHECK(values_of(narrow.view(), full.view())[0] ==
+          doctest::Approx((size + std::log(5) - 1.4) / 2).epsilon(1e-14));
+    CHECK(values_of(full.view(), broad.view())[0] ==
+          doctest::Approx(size - std::log(5) / 2).epsilon(1e-14));
     CHECK(values_of(full.view(), narrow.view())[0] == INFINITY);
     CHECK(values_of(broad.view(), full.view())[0] == INFINITY);
   }
 }
 
 TEST_CASE("a factor too thin for its square has its divergence from a round Gaussian") {
-  const Gaussians<double> thin{GAUSSKL_CHOLESKY, 3, {0, 0, 0}, {1, 0, 0, 1, 1e-250, 0, 1, 1, 1e-300}};
-  CHECK(kl_sum(thin.view(), standard_normal).value == doctest::Approx(0.5 + 550 * std::log(10)).epsilon(1e-14));
+  const Gaussians<double> thin{
+      GAUSSKL_CHOLESKY, 3, {0, 0, 0}, {1, 0, 0, 1, 1e-250, 0, 1, 1, 1e-300}};
+  CHECK(kl_sum(thin.view(), standard_normal).value ==
+        doctest::Approx(0.5 + 550 * std::log(10)).epsilon(1e-14));
+  const Gaussians<double> long_and_thin{
+      GAUSSKL_CHOLESKY, 3, {0, 0, 0}, {1, 0, 0, 1, 1e-250, 0, 0, 1e100, 1}};
+  CHECK(kl_sum(long_and_thin.view(), standard_normal).value == doctest::Approx(5e199));
 }
 
 }  // namespace
