@@ -243,15 +243,15 @@ class ScaledSide {
       const V down = chunk_of<G>(array(kScale), i);
       const V limit = hn::Max(chunk_of<G>(given(), i), least) * down * down * tolerance;
       each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
-        const V lower = strictly_lower(kLower, i, k);
-        const V upper = strictly_lower(kInverse, i, k);
+        const V lower = strictly_lower(kGivenLower, i, k);
+        const V upper = strictly_lower(kGivenUpper, i, k);
         const V across = entry_of<G>(array(kScale), k);
         const V gap = (lower - upper) * down * across;
         seen.see(lower, upper);
         asymmetric = hn::Or(asymmetric, gap * gap > hn::Max(entry_of<G>(given(), k), least) *
                                                         across * across * limit);
-        keep(g_.at(memory_, kLower, i, k), lower * down * across);
-        keep(g_.at(memory_, kInverse, i, k), lower * down * across);
+        keep(g_.at(memory_, kGivenLower, i, k), lower * down * across);
+        keep(g_.at(memory_, kGivenUpper, i, k), lower * down * across);
       });
     });
     if (hn::AllFalse(d, hn::Or(seen.any(), hn::Or(not_positive, asymmetric)))) [[likely]]
@@ -263,8 +263,8 @@ class ScaledSide {
 
   HWY_INLINE void scale_factor() {
     const bool is_lower = form_.factor == Factor::lower;
-    const Triangle held = is_lower ? kLower : kInverse;
-    const Triangle empty = is_lower ? kInverse : kLower;
+    const Triangle held = is_lower ? kGivenLower : kGivenUpper;
+    const Triangle empty = is_lower ? kGivenUpper : kGivenLower;
     Oddities seen{none(), splat<V>(0)};
     auto stray = none();
     auto singular = none();
@@ -286,8 +286,8 @@ class ScaledSide {
       keep(g_.at(memory_, kDiagonal, i),
            hn::CopySignToAbs(hn::Max(hn::Abs(diagonal) * scale, splat<V>(kThinnest)), diagonal));
       each_column(g_, i, [&](size_t k) GAUSSKL_INLINE {
-        keep(g_.at(memory_, kLower, i, k), strictly_lower(held, i, k) * scale);
-        keep(g_.at(memory_, kInverse, i, k), splat<V>(0));
+        keep(g_.at(memory_, kGivenLower, i, k), strictly_lower(held, i, k) * scale);
+        keep(g_.at(memory_, kGivenUpper, i, k), splat<V>(0));
       });
     });
     if (hn::AllFalse(d, hn::Or(seen.any(), hn::Or(stray, singular)))) [[likely]]
@@ -384,12 +384,25 @@ class ScaledMemory
   explicit ScaledMemory(G g) : ScaledMemory::SmallBuffer(kSides * ScaledSide<G>::size(g)) {}
 };
 
+// Calls body(geometry) with a Gaussian in each lane. The smallest dims are unrolled, since their
+// loops would cost more than the arithmetic in them.
+template <size_t kDim = 1, class Body>
+HWY_INLINE auto with_lanes(size_t dim, Body body) {
+  constexpr size_t kLargestUnrolled = 4;
+  if constexpr (kDim > kLargestUnrolled) {
+    return body(AcrossLanes<Tag<double>>{dim});
+  } else {
+    return dim == kDim ? body(AcrossLanes<Tag<double>, kDim>{dim})
+                       : with_lanes<kDim + 1>(dim, body);
+  }
+}
+
 // Calls body(geometry) with the one that suits this many Gaussians. Both give the same bits.
 template <class Body>
 HWY_INLINE auto with_geometry_for(size_t dim, size_t count, Body body) {
   const bool lacks_room = dim > kLargestLanesOnStack && dim <= kLargestDimOnStack;
   if (dim > kLargestLaneDim || 6 * count < dim || lacks_room) return body(AlongRows<double>{dim});
-  return body(AcrossLanes<Tag<double>>{dim});
+  return with_lanes(dim, body);
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

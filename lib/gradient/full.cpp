@@ -128,23 +128,13 @@ HWY_NOINLINE bool run_in(G g, const GradientJob& job, Range rows, Report& report
   return FullGradient<G>(job, g, arena).run(rows, report);
 }
 
-// Up to here, loops would cost more than the arithmetic in them.
-constexpr size_t kLargestUnrolled = 4;
-// Past this, a call with few pairs wastes too much on idle lanes. The count must not decide, since
-// the geometries may round differently.
-constexpr size_t kLargestAcross = 20;
-
-template <size_t kDim = 1>
 bool differentiate(const GradientJob& job, Range rows, Report& report) {
+  // Past this, a call with few pairs wastes too much on idle lanes. The count must not decide,
+  // since the geometries may round differently.
+  constexpr size_t kLargestAcross = 20;
   const size_t dim = job.pairs.dim();
-  if constexpr (kDim <= kLargestUnrolled) {
-    if (dim != kDim) return differentiate<kDim + 1>(job, rows, report);
-    return run_in(AcrossLanes<Tag<double>, kDim>{dim}, job, rows, report);
-  } else if (dim <= kLargestAcross) {
-    return run_in(AcrossLanes<Tag<double>>{dim}, job, rows, report);
-  } else {
-    return run_in(AlongRows<double>{dim}, job, rows, report);
-  }
+  if (dim > kLargestAcross) return run_in(AlongRows<double>{dim}, job, rows, report);
+  return with_lanes(dim, [&](auto g) HWY_ATTR { return run_in(g, job, rows, report); });
 }
 
 }  // namespace
@@ -155,7 +145,7 @@ HWY_AFTER_NAMESPACE();
 namespace gausskl::impl {
 
 bool full_gradient(const GradientJob& job, Range rows, Report& report) {
-  return GAUSSKL_DISPATCH(differentiate<>)(job, rows, report);
+  return GAUSSKL_DISPATCH(differentiate)(job, rows, report);
 }
 
 }  // namespace gausskl::impl

@@ -101,10 +101,11 @@ class SpreadFormulas {
     const Matrix a = own.symmetric(own.kind());
     const Matrix b = other.symmetric(own.kind());
     const V shrink = times_power(splat<V>(1), hn::Neg(shift_ + shift_));
-    const Matrix difference = m_.fill(scratch_[1], [&](size_t i, size_t j) GAUSSKL_INLINE {
-      return hn::MulSub(m_.chunk(b, i, j) * chunk_of<G>(ratios_, i), entry_of<G>(ratios_, j),
-                        m_.chunk(a, i, j) * shrink);
-    });
+    const Matrix difference =
+        m_.fill_symmetric(scratch_[1], [&](size_t i, size_t j) GAUSSKL_INLINE {
+          return hn::MulSub(m_.chunk(b, i, j) * chunk_of<G>(ratios_, i), entry_of<G>(ratios_, j),
+                            m_.chunk(a, i, j) * shrink);
+        });
     return m_.multiply(own.symmetric(inverse_of(own.kind())), difference, scratch_[0]);
   }
 

@@ -201,13 +201,15 @@ class Operand : public ScaledSide<G> {
       // Products have too much to set up for small matrices.
       if (g_.dim() <= kLargestDimByEntries && this->is_symmetric()) {
         this->factor();
-        m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
-          const V entry = kind == MatrixKind::kCovariance
-                              ? covariance_entry(g_, this->memory(), i, j)
-                              : precision_entry(g_, this->memory(), i, j);
-          keep(m_.at(out, i, j), entry);
-          keep(m_.at(out, j, i), entry);
-        });
+        const G g = g_;
+        double* side = this->memory();
+        if (kind == MatrixKind::kCovariance) {
+          m_.fill_symmetric(out, [=](size_t i, size_t j)
+                                     GAUSSKL_INLINE { return covariance_entry(g, side, i, j); });
+        } else {
+          m_.fill_symmetric(out, [=](size_t i, size_t j)
+                                     GAUSSKL_INLINE { return precision_entry(g, side, i, j); });
+        }
         return;
       }
     }
@@ -220,16 +222,18 @@ class Operand : public ScaledSide<G> {
     m_.fill_lower(
         to_fill(kRoot),
         [&](size_t i, size_t j) GAUSSKL_INLINE {
-          return hn::Xor(triangle(kLower, i, j), hn::And(diagonal(j), hn::SignBit(Tag<double>())));
+          return hn::Xor(triangle(kGivenLower, i, j),
+                         hn::And(diagonal(j), hn::SignBit(Tag<double>())));
         },
         [&](size_t j) GAUSSKL_INLINE { return hn::Abs(diagonal(j)); });
   }
 
   HWY_INLINE void keep_given_symmetric() {
-    m_.fill_symmetric(
-        to_fill(slot_of(kind())),
-        [&](size_t i, size_t j) GAUSSKL_INLINE { return triangle(kLower, i, j); },
-        [&](size_t j) GAUSSKL_INLINE { return diagonal(j); });
+    for (size_t j = 0; j < g_.dim(); ++j)
+      m_.set_entry(g_.at(this->memory(), kGivenLower, j, j), diagonal(j));
+    m_.fill_symmetric(to_fill(slot_of(kind())), [&](size_t i, size_t j) GAUSSKL_INLINE {
+      return triangle(kGivenLower, i, j);
+    });
   }
 
   G g_;

@@ -119,7 +119,7 @@ class SideGradient {
   Operand<G> operand;
 
  private:
-  static constexpr bool kCanDefer = !G::kUnrolled;
+  static constexpr bool kCanDefer = !G::kFixed;
 
   // The means add factor·left·rightᵀ to a matrix's gradient.
   struct Outer {
@@ -173,27 +173,36 @@ class SideGradient {
     double* result = workspace_.scratch[0];
     if (operand.is_factor() || !weights.any())
       m_.fill(result, [&](size_t, size_t) GAUSSKL_INLINE { return weights.blank(); });
-    if (weights.any() && operand.is_diagonal()) {
-      finish_diagonal(weights, result);
-    } else if (weights.any()) {
-      const Outer part = outer();
-      const V sign_bit = operand.is_factor() ? hn::SignBit(Tag<double>()) : splat<V>(0);
-      m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
-        // A factor's column gets its given sign back.
-        const V sign = hn::And(entry_of<G>(operand.given(), j), sign_bit);
-        const auto as_given = [&](Term term) GAUSSKL_INLINE {
-          return Term{G::below_diagonal(hn::Xor(term.fraction, sign), i + 1, j), term.exponent};
-        };
-        const Term last =
-            with_means ? part.left.chunk(i) * part.factor * part.right.entry(j) : no_term();
-        keep(m_.at(result, i, j), weights(as_given(total.chunk(i, j)), as_given(last)));
-      });
-      if (operand.is_symmetric()) m_.mirror({result});
+    if (weights.any()) {
+      operand.is_diagonal() ? finish_diagonal(weights, result)
+                            : finish_matrix(total, with_means, weights, result);
     }
     // The caller's lines are the columns of what is delivered.
     if (operand.form().factor == Factor::lower)
       result = m_.transpose({result}, workspace_.scratch[1]).data;
     hand_over(g_, target_, operand.batch().in_double, group, result);
+  }
+
+  HWY_INLINE void finish_matrix(const Total<G>& total, bool with_means, const Weights& weights,
+                                double* result) const {
+    const Outer part = outer();
+    const auto last = [&](size_t i, size_t j) GAUSSKL_INLINE {
+      return with_means ? part.left.chunk(i) * part.factor * part.right.entry(j) : no_term();
+    };
+    if (operand.is_symmetric()) {
+      m_.fill_symmetric(result, [&](size_t i, size_t j) GAUSSKL_INLINE {
+        return weights(total.chunk(i, j), last(i, j));
+      });
+      return;
+    }
+    m_.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
+      // A factor's column gets its given sign back.
+      const V sign = hn::And(entry_of<G>(operand.given(), j), hn::SignBit(Tag<double>()));
+      const auto as_given = [&](Term term) GAUSSKL_INLINE {
+        return Term{G::below_diagonal(hn::Xor(term.fraction, sign), i + 1, j), term.exponent};
+      };
+      keep(m_.at(result, i, j), weights(as_given(total.chunk(i, j)), as_given(last(i, j))));
+    });
   }
 
   // The means add −½·slope·Δ²/v.

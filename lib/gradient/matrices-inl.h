@@ -48,7 +48,7 @@ class Matrices {
   // Calls body(i) on the first row of each chunk that has some of the matrix.
   template <class Body>
   HWY_INLINE void each_row(Body body) const {
-    loop<G::kUnrolled>(0, dim(), kChunkRows, body);
+    loop<G::kFixed>(0, dim(), kChunkRows, body);
   }
 
   HWY_INLINE double* at(double* matrix, size_t i, size_t j) const {
@@ -64,9 +64,9 @@ class Matrices {
   // Calls body(i, j) on the chunks that reach into the lower triangle.
   template <class Body>
   HWY_INLINE void each_lower(Body body) const {
-    loop<G::kUnrolled>(0, dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
-      loop<G::kUnrolled>(0, std::min(dim(), i + kChunkRows), 1,
-                         [&](size_t j) GAUSSKL_INLINE { body(i, j); });
+    loop<G::kFixed>(0, dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<G::kFixed>(0, std::min(dim(), i + kChunkRows), 1,
+                      [&](size_t j) GAUSSKL_INLINE { body(i, j); });
     });
   }
 
@@ -74,9 +74,9 @@ class Matrices {
   template <class Value>
   HWY_INLINE Matrix fill(double* out, Value value) const {
     const Matrices m = *this;
-    loop<G::kUnrolled>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
-      loop<G::kUnrolled>(0, m.dim(), 1,
-                         [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), value(i, j)); });
+    loop<G::kFixed>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+      loop<G::kFixed>(0, m.dim(), 1,
+                      [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), value(i, j)); });
     });
     return {out};
   }
@@ -85,34 +85,30 @@ class Matrices {
   template <class Value, class Diagonal>
   HWY_INLINE Matrix fill_lower(double* out, Value value, Diagonal diagonal) const {
     const Matrices m = *this;
-    loop<G::kUnrolled>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
+    loop<G::kFixed>(0, m.dim(), kChunkRows, [&](size_t i) GAUSSKL_INLINE {
       const size_t end = std::min(m.dim(), i + kChunkRows);
-      loop<G::kUnrolled>(0, end - 1, 1, [&](size_t j) GAUSSKL_INLINE {
+      loop<G::kFixed>(0, end - 1, 1, [&](size_t j) GAUSSKL_INLINE {
         keep(m.at(out, i, j), G::below_diagonal(value(i, j), i, j));
       });
-      loop<G::kUnrolled>(end - 1, m.dim(), 1,
-                         [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), splat<V>(0)); });
-      loop<G::kUnrolled>(i, end, 1,
-                         [&](size_t j) GAUSSKL_INLINE { set_entry(m.at(out, j, j), diagonal(j)); });
+      loop<G::kFixed>(end - 1, m.dim(), 1,
+                      [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), splat<V>(0)); });
+      loop<G::kFixed>(i, end, 1,
+                      [&](size_t j) GAUSSKL_INLINE { set_entry(m.at(out, j, j), diagonal(j)); });
     });
     return {out, Part::kLower};
   }
 
-  // The same below the diagonal and on it, and mirrored above.
-  template <class Value, class Diagonal>
-  HWY_INLINE void fill_symmetric(double* out, Value value, Diagonal diagonal) const {
-    if constexpr (G::kAlongRows) {
-      mirror(fill_lower(out, value, diagonal));
-    } else {
-      each_row([&](size_t i) GAUSSKL_INLINE {
-        loop<G::kUnrolled>(0, i, 1, [&](size_t j) GAUSSKL_INLINE {
-          const V entry = value(i, j);
-          keep(at(out, i, j), entry);
-          keep(at(out, j, i), entry);
-        });
-        keep(at(out, i, i), diagonal(i));
-      });
-    }
+  // Sets each chunk of a symmetric matrix to value(i, j), which is right in the lower triangle.
+  template <class Value>
+  HWY_INLINE Matrix fill_symmetric(double* out, Value value) const {
+    const Matrices m = *this;
+    m.each_lower([&](size_t i, size_t j) GAUSSKL_INLINE {
+      const V chunk = value(i, j);
+      keep(m.at(out, i, j), chunk);
+      if constexpr (!G::kAlongRows) keep(m.at(out, j, i), chunk);
+    });
+    if constexpr (G::kAlongRows) mirror({out});
+    return {out};
   }
 
   Matrix transpose(Matrix matrix, double* HWY_RESTRICT out) const {
@@ -148,7 +144,7 @@ class Matrices {
     each_row_block([&](size_t i, auto chunks) GAUSSKL_INLINE {
       multiply_block<chunks, 1>(
           at(a.data, i, 0), [&](size_t, size_t k) GAUSSKL_INLINE { return entry_of<G>(x, k); },
-          G::kUnrolled ? Range{0, dim()} : columns_of(a.part, {i, i + chunks * kChunkRows}),
+          G::kFixed ? Range{0, dim()} : columns_of(a.part, {i, i + chunks * kChunkRows}),
           [&](size_t row, size_t) GAUSSKL_INLINE { return out + (i + row) * G::kPairs; });
     });
   }
@@ -172,13 +168,13 @@ class Matrices {
           [&](size_t row, size_t r) GAUSSKL_INLINE { return m.at(corner, row, r); });
     };
     m.each_row_block([&](size_t i, auto chunks) GAUSSKL_INLINE {
-      if constexpr (G::kUnrolled) {
-        block(i, chunks, 0, chunks, {0, m.dim()});
+      if constexpr (G::kFixed) {
+        block(i, chunks, 0, Constant<G::kCapacity>(), {0, m.dim()});
       } else {
         const Range rows{i, i + chunks * kChunkRows};
         const Range of_a = m.columns_of(a.part, rows);
         const Range of_out = m.columns_of(wanted, rows);
-        each_piece<kWidth, !G::kAlongRows>(m.padded(), [&](size_t j, auto width) GAUSSKL_INLINE {
+        m.each_column_block([&](size_t j, auto width) GAUSSKL_INLINE {
           const Range of_b = m.columns_of(b.part, {j, j + width});
           const bool is_wanted = j < of_out.end && j + width > of_out.begin;
           block(i, chunks, j, width,
@@ -220,30 +216,22 @@ class Matrices {
     }
   }
 
-  // Cuts [0, count) into pieces of kSize, and with kRagged a shorter last one. It calls
-  // body(first, size) on each, with the size as a compile-time constant.
-  template <size_t kSize, bool kRagged, class Body>
-  static HWY_INLINE void each_piece(size_t count, Body body) {
-    const size_t whole = count / kSize * kSize;
-    loop<false>(0, whole, kSize, [&](size_t first) GAUSSKL_INLINE {
-      body(first, std::integral_constant<size_t, kSize>());
-    });
-    [&]<size_t... kLess>(std::index_sequence<kLess...>) GAUSSKL_INLINE {
-      ((count - whole == kLess + 1 ? body(whole, std::integral_constant<size_t, kLess + 1>())
-                                   : void()),
-       ...);
-    }(std::make_index_sequence<kRagged ? kSize - 1 : 0>());
+  // Calls body(j, width) on the columns of each block.
+  template <class Body>
+  HWY_INLINE void each_column_block(Body body) const {
+    if constexpr (!G::kAlongRows) return each_block_of<kWidth, false>(dim(), body);
+    loop<false>(0, padded(), kWidth, [&](size_t j) GAUSSKL_INLINE { body(j, Constant<kWidth>()); });
   }
 
   // Calls body(i, chunks) on the rows of each block.
   template <class Body>
   HWY_INLINE void each_row_block(Body body) const {
-    if constexpr (G::kUnrolled) {
-      body(0, std::integral_constant<size_t, G().dim()>());
+    if constexpr (G::kFixed) {
+      body(0, Constant<G::kCapacity>());
     } else {
-      each_piece<kHeight, true>(divide_up(dim(), kChunkRows),
-                                [&](size_t first, auto chunks)
-                                    GAUSSKL_INLINE { body(first * kChunkRows, chunks); });
+      each_block_of<kHeight, false>(divide_up(dim(), kChunkRows),
+                                    [&](size_t first, auto chunks)
+                                        GAUSSKL_INLINE { body(first * kChunkRows, chunks); });
     }
   }
 
@@ -258,7 +246,7 @@ class Matrices {
     };
     V sums[kChunks][kColumns];
     each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
-    loop<G::kUnrolled>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
+    loop<G::kFixed>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
       each_sum([&](size_t c, size_t r) GAUSSKL_INLINE {
         sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), b(r, k), sums[c][r]);
       });

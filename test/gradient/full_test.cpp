@@ -39,7 +39,7 @@ TEST_CASE_TEMPLATE("full gradients meet their bound for every pair of forms and 
   Random random(2);
   each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (const double step : {1.0, 1e-5, 1e-11}) {
-      const size_t dim = 1 + random.below(7);
+      const size_t dim = 1 + random.below(8);
       CAPTURE(dim);
       CAPTURE(step);
       const bool both_full = is_full(form_p) && is_full(form_q);
@@ -234,7 +234,7 @@ TEST_CASE_TEMPLATE("only an invalid pair has NaN for a value or a gradient", T, 
   Random random(7);
   size_t valid = 0;
   each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
-    for (const size_t dim : {1, 2, 3, 5}) {
+    for (const size_t dim : {1, 2, 3, 7}) {
       const Gaussians<T> all_p = wild<T>(random, form_p, dim, 24);
       const Gaussians<T> all_q = wild<T>(random, form_q, dim, 24);
       std::vector<T> values(24);
@@ -261,10 +261,10 @@ TEST_CASE_TEMPLATE("a full pair of weight zero adds exactly nothing, even if it 
                    float, double) {
   Random random(8);
   for (const int32_t form : kFullForms) {
-    for (const size_t dim : {3, 33}) {
+    for (const size_t dim : {3, 7, 33}) {
       CAPTURE(form);
       CAPTURE(dim);
-      const size_t count = dim == 3 ? 40 : 5;
+      const size_t count = dim < 9 ? 40 : 5;
       const Gaussians<T> p = ordinary<T>(random, form, dim, count);
       const Gaussians<T> q = ordinary<T>(random, form, dim, 1);
       Gaussians<T> padded = p;
@@ -296,7 +296,7 @@ TEST_CASE(
     "a pair's full gradients do not depend on its neighbours, on sharing or on what is asked for") {
   Random random(9);
   each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
-    const size_t dim = random.below(8) == 0 ? 33 : 2 + random.below(4);
+    const size_t dim = random.below(8) == 0 ? 33 : 2 + random.below(7);
     const size_t count = dim > 9 ? 3 : 19;
     const Gaussians<double> p = ordinary<double>(random, form_p, dim, count);
     const Gaussians<double> q = ordinary<double>(random, form_q, dim, count);
