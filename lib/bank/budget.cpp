@@ -1,5 +1,7 @@
 #include "bank/budget.h"
 
+#include "bank/describer.h"
+
 namespace gausskl::impl {
 namespace {
 
@@ -47,6 +49,34 @@ ErrorBound description_error(const AllPairs& pairs, bool in_double) {
 }
 
 }  // namespace
+
+FeatureErrors::FeatureErrors(const Frame& frame, size_t features, bool of_doubles, bool for_doubles)
+    : of_offset((frame.is_full() ? kOffsetError : kDiagonalOffsetError) * epsilon_of(of_doubles)) {
+  if (!frame.is_full()) return;
+  // A double score may itself err by kFullDoubleError·ε·κ·dim, so there κ need only count until
+  // that exceeds kAllPairsError.
+  most_condition = for_doubles
+                       ? kAllPairsError / (kFullDoubleError * static_cast<double>(frame.dim()))
+                       : kInfinity<double>;
+  raw_share = kInverseError * kEpsilon<double> * std::min(1.0, most_condition);
+  const double of_norms = product_error(features) * epsilon_of(of_doubles);
+  // In float, the moments take more of the norm than they need, to leave room for κ.
+  moments_in_norm = std::max(std::sqrt(raw_share / of_norms), 0x1p-12);
+  in_norm_per_share = 1 / (moments_in_norm * of_norms);
+
+  matrix_weight[kMoments] = 1 / frame.mean_scatter;
+  matrix_weight[kNaturalParameters] = frame.mean_scatter;
+  const size_t half = frame.features_per_half();
+  for (const Coordinates own : {kMoments, kNaturalParameters}) {
+    const double* centre = frame.arrays<double>().centre[own];
+    double squares = 0;
+    for (size_t f = 0; f < half; ++f) {
+      const double size = centre[f] * (f < half - frame.dim() ? matrix_weight[own] : 1);
+      squares += size * size;
+    }
+    centre_size[own] = std::sqrt(squares);
+  }
+}
 
 ScoreFloor::ScoreFloor(const AllPairs& pairs, size_t features, bool in_double) {
   const double epsilon = epsilon_of(in_double);

@@ -4,7 +4,8 @@
 
 #include <bit>
 
-#include "bank/describer.h"
+#include "bank/all_pairs.h"
+#include "bank/frame.h"
 #include "diagonal/error_model.h"
 #include "full/error_model.h"
 #include "math/scalar.h"
@@ -56,6 +57,25 @@ inline constexpr double kLargestFloatOffset = 0x1p124;
 inline constexpr double kFilterMargin = 4;
 // A bound or a limit is rounded up to four times on its way to their comparison.
 inline constexpr double kComparisonError = 2;
+
+// What a describer needs to bound the errors of one Gaussian's features. These are numbers.
+struct FeatureErrors {
+  // For blocks of doubles or floats, and scores in double or float.
+  FeatureErrors(const Frame& frame, size_t features, bool of_doubles, bool for_doubles);
+
+  double of_offset;
+
+  // The rest are for full Gaussians. Their work before centring errs by a share of the product of
+  // two raw sizes: the other Gaussian's, or its centre's. Arrays are by Coordinates.
+  double raw_share = 0;       // for the moments
+  double most_condition = 0;  // the κ at which the natural parameters' share stops growing
+  // The factors on the raw sizes that make norm·norm cover their product.
+  double moments_in_norm = 0;
+  double in_norm_per_share = 0;
+  // It makes matrices and vectors alike in size where μ is large, and cancels in their products.
+  std::array<double, 2> matrix_weight{};
+  std::array<double, 2> centre_size{};
+};
 
 // An error of relative·score + root·√score + absolute. These are numbers, not counts of ε.
 struct ErrorBound {

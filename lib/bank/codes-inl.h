@@ -12,7 +12,6 @@
 #define GAUSSKL_BANK_CODES_INL_H
 #endif
 
-#include "bank/budget.h"
 #include "bank/describer.h"
 #include "bank/product-inl.h"
 

@@ -22,6 +22,7 @@ struct Request {
   Argument argument;
   Range rows;
   size_t features;
+  const FeatureErrors& errors;
   bool may_shrink;
   Buffer<std::byte>& workspace;
   Buffer<std::byte>& second_block;
@@ -64,8 +65,7 @@ HWY_NOINLINE void describe_with(const Request& request, Care care, Out* block) {
     };
     const Features features(
         frame, Lanes<T>(request.batch, {request.rows.begin + lane, request.rows.end}, care),
-        {!kFloats, !kFloats && request.batch.in_double, request.features},
-        reinterpret_cast<T*>(request.workspace.get()));
+        request.errors, reinterpret_cast<T*>(request.workspace.get()));
     Summary<V> total;
     V shrinkage = splat<V>(0);
     V unit = frame_unit;
@@ -206,8 +206,10 @@ std::span<const Direction> directions_of(Divergence divergence) {
 template <class Out>
 bool Describer::describe(const Batch& batch, Argument argument, Range rows, Out* block,
                          bool may_shrink) {
+  constexpr bool kDoubles = std::is_same_v<Out, double>;
+  if (!errors_) errors_.emplace(frame_, features_, kDoubles, kDoubles && batch.in_double);
   return GAUSSKL_DISPATCH(describe<Out>)({frame_, batch, directions_, argument, rows, features_,
-                                          may_shrink, workspace_, second_block_},
+                                          *errors_, may_shrink, workspace_, second_block_},
                                          block, met_invalid_, untidy_);
 }
 

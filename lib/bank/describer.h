@@ -1,11 +1,10 @@
 // Turns Gaussians into blocks of features in a frame.
 #pragma once
 
+#include <optional>
 #include <span>
 
-#include "bank/all_pairs.h"
-#include "bank/frame.h"
-#include "math/scalar.h"
+#include "bank/budget.h"
 
 namespace gausskl::impl {
 
@@ -44,7 +43,7 @@ inline size_t feature_count(const Frame& frame, Divergence divergence) {
   return round_up(frame.features_per_half() * directions_of(divergence).size(), 4);
 }
 
-// One thread's means of describing Gaussians.
+// One thread's means of describing Gaussians, for one type of block and of call.
 class Describer {
  public:
   Describer(const Frame& frame, Divergence divergence)
@@ -70,6 +69,7 @@ class Describer {
   size_t features_;
   bool met_invalid_ = false;
   bool untidy_ = false;  // whether any block has needed more than the quickest way
+  std::optional<FeatureErrors> errors_;
   Buffer<std::byte> workspace_;
   Buffer<std::byte> second_block_;
 };

@@ -8,7 +8,6 @@
 #define GAUSSKL_BANK_DIAGONAL_FEATURES_INL_H
 #endif
 
-#include "bank/budget.h"
 #include "bank/diagonal_lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,15 +21,6 @@ struct Summary {
   V error;
 };
 
-// The block that features are computed for.
-struct BlockKind {
-  bool of_doubles;
-  bool for_doubles;  // whether the scores are too
-  size_t features;
-
-  [[nodiscard]] double epsilon() const { return of_doubles ? kEpsilon<double> : kEpsilon<float>; }
-};
-
 template <class T>
 class DiagonalFeatures {
  public:
@@ -38,10 +28,11 @@ class DiagonalFeatures {
 
   static size_t workspace_vectors(size_t dim) { return 3 * dim; }
 
-  DiagonalFeatures(const Frame& frame, const Lanes<T>& lanes, BlockKind kind, T* workspace)
+  DiagonalFeatures(const Frame& frame, const Lanes<T>& lanes, const FeatureErrors& errors,
+                   T* workspace)
       : arrays_(frame.arrays<T>()),
         dim_(frame.dim()),
-        kind_(kind),
+        offset_error_(errors.of_offset),
         means_(workspace),
         variances_(means_ + dim_ * kLanes<T>) {
     load_diagonal(frame, lanes, means_, variances_, variances_ + dim_ * kLanes<T>, supports_);
@@ -93,14 +84,14 @@ class DiagonalFeatures {
       emit(2 * j + 1, second);
     }
     return {nan_where_doubted(offset, doubt, kScaleDoubt<V>), squares,
-            offset * splat<V>(kDiagonalOffsetError * kind_.epsilon())};
+            offset * splat<V>(offset_error_)};
   }
 
  private:
   LaneSupports<V> supports_;
   FrameArrays<T> arrays_;
   size_t dim_;
-  BlockKind kind_;
+  double offset_error_;
   T* means_;
   T* variances_;
 };

@@ -176,10 +176,9 @@ class FrameFitter {
     const int range = frame_.has_floats() ? std::numeric_limits<float>::max_exponent
                                           : std::numeric_limits<double>::max_exponent;
     constexpr int kHeadroom = 28;
-    frame_.is_scaled = frame_.is_full() ||
-                       std::any_of(arrays_.exponent, arrays_.exponent + dim_, [&](double exponent) {
-                         return std::abs(exponent) > range - kHeadroom;
-                       });
+    const int harmless = frame_.is_full() ? 1 : range - kHeadroom;
+    frame_.is_scaled = std::any_of(arrays_.exponent, arrays_.exponent + dim_,
+                                   [&](double exponent) { return std::abs(exponent) > harmless; });
     for (size_t j = 0; j < dim_; ++j) {
       // The deviation's unit must be a normal number.
       const double most = 2.0 * (range - 4);

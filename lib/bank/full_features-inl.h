@@ -24,19 +24,19 @@ class FullFeatures {
 
   static size_t workspace_vectors(size_t dim) { return G{dim}.side_size() / G::N + dim; }
 
-  FullFeatures(const Frame& frame, const Lanes<double>& lanes, BlockKind kind, double* workspace)
+  FullFeatures(const Frame& frame, const Lanes<double>& lanes, const FeatureErrors& errors,
+               double* workspace)
       : supports_{splat<V>(0), splat<V>(1)},
         g_{frame.dim()},
         arrays_(frame.arrays<double>()),
-        kind_(kind),
-        mean_scatter_(frame.mean_scatter),
+        errors_(errors),
         side_(workspace),
         spare_(workspace + g_.side_size()) {
     const Batch& batch = lanes.batch;
     if (batch.is_full()) {
       load_array(g_, side_, kMean, batch.mean, lanes.group);
       load_spread(g_, side_, batch, lanes.group);
-      to_units(batch.info());
+      if (frame.is_scaled) to_units(batch.info());
     } else {
       load_diagonal(frame, lanes, g_.at(side_, kMean, 0), g_.at(side_, kDiagonal, 0), spare_,
                     supports_);
@@ -49,7 +49,9 @@ class FullFeatures {
           (mu(i) - splat<V>(arrays_.mean[i])) * splat<V>(arrays_.inverse_stddev[i]));
       const V pivot = get<G>(g_.at(side_, kPivot, i));
       check_scale(pivot, doubt);
-      determinant = determinant * widened(pivot);
+      const auto binades = Binades<V>::of(pivot);
+      determinant = determinant * Wide<V>{binades.remove_from(pivot),
+                                          binades.in_units() * splat<V>(Binades<V>::kUnit)};
     }
     const auto usable =
         hn::And(trusted<V>(doubt, kScaleDoubt<V>), conditioning_ < splat<V>(kWorstConditioning));
@@ -67,26 +69,18 @@ class FullFeatures {
     V offset = splat<V>(0);
     V squares = splat<V>(0);
     size_t index = 0;
-    // The squares of the features before centring, and of the centres that they meet. The weight
-    // makes matrices and vectors alike in size where μ is large, and cancels in their products.
-    struct Sizes {
-      double weight;
-      double other_weight = 1 / weight;
-      V own = splat<V>(0);
-      double other = 0;
-    };
-    Sizes of_matrix{kOwn == kMoments ? 1 / mean_scatter_ : mean_scatter_};
-    Sizes of_vector{1};
-    const auto add = [&](V raw, Sizes& sizes) GAUSSKL_INLINE {
+    V raw_squares = splat<V>(0);
+    const V of_matrix = splat<V>(errors_.matrix_weight[kOwn]);
+    const V of_vector = splat<V>(1);
+    const auto add = [&](V raw, V weight) GAUSSKL_INLINE {
       const double other = c.centre[dual_of(kOwn)][index];
       const V centred = raw - splat<V>(c.centre[kOwn][index]);
       const V feature = centred * splat<V>(c.scale[kOwn][index]);
       // Only one of the two offsets may count the product of the centres.
       offset = hn::MulAdd(kOwn == kMoments ? centred : raw, splat<V>(other), offset);
       squares = hn::MulAdd(feature, feature, squares);
-      const V size = raw * splat<V>(sizes.weight);
-      sizes.own = hn::MulAdd(size, size, sizes.own);
-      sizes.other += (other * sizes.other_weight) * (other * sizes.other_weight);
+      const V size = raw * weight;
+      raw_squares = hn::MulAdd(size, size, raw_squares);
       emit(index++, feature);
     };
 
@@ -121,15 +115,20 @@ class FullFeatures {
     }
     offset += rest;
 
-    // The work before centring errs by a share of the sum of products of the sizes.
-    const V raw_squares = of_matrix.own + of_vector.own;
-    const V raw_products = hn::MulAdd(
-        hn::Sqrt(of_matrix.own), splat<V>(std::sqrt(of_matrix.other)),
-        hn::MulAdd(hn::Sqrt(of_vector.own), splat<V>(std::sqrt(of_vector.other)), rest_size));
-    const RawError raw = raw_error(kOwn);
-    return {offset, hn::MulAdd(raw_squares * raw.in_norm, raw.in_norm, squares),
-            hn::MulAdd(hn::Abs(offset), splat<V>(kOffsetError * kind_.epsilon()),
-                       raw_products * raw.share)};
+    V share = splat<V>(errors_.raw_share);
+    V in_norm = splat<V>(errors_.moments_in_norm);
+    if constexpr (kOwn == kNaturalParameters) {
+      // Σ Sii·(S⁻¹)ii adds up the reciprocal eigenvalues of the correlation matrix. This is about
+      // the largest of them, and 1 for a diagonal matrix.
+      const V condition = hn::Max(conditioning_ - splat<V>(dim - 1), splat<V>(1));
+      share = hn::Min(condition, splat<V>(errors_.most_condition)) *
+              splat<V>(kInverseError * kEpsilon<double>);
+      in_norm = share * splat<V>(errors_.in_norm_per_share);
+    }
+    const V raw_products =
+        hn::MulAdd(hn::Sqrt(raw_squares), splat<V>(errors_.centre_size[dual_of(kOwn)]), rest_size);
+    return {offset, hn::MulAdd(raw_squares * in_norm, in_norm, squares),
+            hn::MulAdd(hn::Abs(offset), splat<V>(errors_.of_offset), raw_products * share)};
   }
 
  private:
@@ -155,36 +154,12 @@ class FullFeatures {
     }
   }
 
-  struct RawError {
-    V share;    // of a product of sizes
-    V in_norm;  // the factor on this half's size that makes norm·norm cover that
-  };
-
-  // The share is kInverseError·ε, times κ for the inverse. A double score may itself err by
-  // kFullDoubleError·ε·κ·dim, so there κ need only count until that exceeds kAllPairsError.
-  [[nodiscard]] HWY_INLINE RawError raw_error(Coordinates own) const {
-    const auto dim = static_cast<double>(g_.dim());
-    const double most =
-        kind_.for_doubles ? kAllPairsError / (kFullDoubleError * dim) : kInfinity<double>;
-    const double of_moments = kInverseError * kEpsilon<double> * std::min(1.0, most);
-    const double of_norms = product_error(kind_.features) * kind_.epsilon();
-    // In float, the moments take more of the norm than they need, to leave room for κ.
-    const double in_moments = std::max(std::sqrt(of_moments / of_norms), 0x1p-12);
-    if (own == kMoments) return {splat<V>(of_moments), splat<V>(in_moments)};
-    // Σ Sii·(S⁻¹)ii adds up the reciprocal eigenvalues of the correlation matrix. This is about the
-    // largest of them, and 1 for a diagonal matrix.
-    const V condition = hn::Max(conditioning_ - splat<V>(dim - 1), splat<V>(1));
-    const V share = hn::Min(condition, splat<V>(most)) * splat<V>(kInverseError * kEpsilon<double>);
-    return {share, share * splat<V>(1 / (in_moments * of_norms))};
-  }
-
   LaneSupports<V> supports_;
   V conditioning_;
   V half_log_determinant_;
   G g_;
   FrameArrays<double> arrays_;
-  BlockKind kind_;
-  double mean_scatter_;
+  const FeatureErrors& errors_;
   double* side_;
   double* spare_;  // a vector for each dimension
 };

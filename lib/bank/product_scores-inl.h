@@ -6,7 +6,7 @@
 #define GAUSSKL_BANK_PRODUCT_SCORES_INL_H
 #endif
 
-#include "bank/budget.h"
+#include "bank/describer.h"
 #include "bank/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -24,7 +24,7 @@ Team team_for(const AllPairs& pairs, const Frame* frame, const gausskl_options& 
 
 // How many partners repay describing each Gaussian of a batch.
 size_t least_partners(const AllPairs& pairs, const Batch& batch) {
-  if (pairs.is_full()) return 8;
+  if (pairs.is_full()) return std::max<size_t>(6, (batch.in_double ? 28 : 48) / pairs.dim());
   // The paired kernels would convert such a spread again for each partner.
   if (!compares_exactly(batch.info())) return 3;
   // The paired kernels are at their best on the shortest rows and on those of several vectors.
