@@ -34,7 +34,7 @@ nb::object Bank::scores(nb::handle gaussians, int threads, bool raises) const {
   const Shape rows = bind(queries);
   const auto columns = static_cast<npy_intp>(count());
   OutputArgument matrix;
-  const gausskl_output out = matrix.bind({rows, {&columns, 1}}, format_.type);
+  const gausskl_output out = matrix.bind({rows, {&columns, 1}}, result_type(queries));
   check(call(gausskl_bank_scores, threads, bank_.get(), &queries.batch, &out), raises, "queries",
         rows);
   return matrix.array;
@@ -46,7 +46,7 @@ nb::tuple Bank::nearest(nb::handle gaussians, npy_intp k, int threads, bool rais
   const Shape rows = bind(queries);
   OutputArgument values;
   OutputArgument indices;
-  const gausskl_output values_out = values.bind({rows, {&k, 1}}, format_.type);
+  const gausskl_output values_out = values.bind({rows, {&k, 1}}, result_type(queries));
   const gausskl_output indices_out = indices.bind({rows, {&k, 1}}, GAUSSKL_INT64);
   check(call(gausskl_bank_nearest, threads, bank_.get(), &queries.batch, static_cast<size_t>(k),
              &values_out, &indices_out),
@@ -59,10 +59,6 @@ Shape Bank::bind(Operand& queries) const {
     const RowFormat own(queries, queries);
     if (own.elementwise != format_.elementwise)
       throw nb::type_error("Normal queries go with Normal items, and no others");
-    if (queries.is_double() && format_.type != GAUSSKL_FLOAT64) {
-      throw nb::type_error(
-          "the bank is float32 and the queries are float64, as lists are; convert one of them");
-    }
     const size_t dim = count_of(own.row);
     if (dim != count_of(format_.row) && (dim != 1 || queries.kind == Kind::kFull)) {
       throw nb::value_error(("the bank's dim is " + std::to_string(count_of(format_.row)) +
@@ -71,7 +67,7 @@ Shape Bank::bind(Operand& queries) const {
     }
   }
   const Shape rows = batch_shape_of(queries, queries);
-  queries.bind({rows, format_.row}, format_.type);
+  queries.bind({rows, format_.row}, result_type(queries));
   return rows;
 }
 

@@ -23,6 +23,10 @@ class Bank {
  private:
   Bank(Operand items, int32_t score, int threads);
 
+  [[nodiscard]] int32_t result_type(const Operand& queries) const {
+    return queries.is_double() ? GAUSSKL_FLOAT64 : format_.type;
+  }
+
   // Returns the queries' batch shape.
   Shape bind(Operand& queries) const;
 

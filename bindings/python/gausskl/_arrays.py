@@ -33,6 +33,9 @@ def _is_tensor(given: Any) -> bool:
 def _check_tensor(tensor: Any, name: str) -> None:
     if getattr(tensor, "requires_grad", False):
         raise TypeError(f"{name} requires a gradient: use gausskl.torch, or detach it")
+    if getattr(tensor, "_python_dispatch", False):
+        # A masked, fake or distributed tensor exports memory that does not hold its values.
+        raise TypeError(f"{name} is a {type(tensor).__name__}: pass a plain tensor")
     if not getattr(tensor, "is_cpu", False) and (
         getattr(tensor, "is_meta", False)
         or tensor.__dlpack_device__()[0] not in _DLPACK_CPU_DEVICES

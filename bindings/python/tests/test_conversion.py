@@ -80,6 +80,14 @@ def test_a_number_is_not_rounded_for_a_float_array_before_a_double_one(module):
     assert module.kl(p, gk.Normal([0], stddev=[0.1])).item() == 0
 
 
+@both_modules
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_masked_tensor_is_refused(module):
+    masked = torch.masked.masked_tensor(torch.tensor([1.0, 99.0]), torch.tensor([True, False]))
+    with pytest.raises(TypeError, match="MaskedTensor"):
+        half_square(module, masked)
+
+
 def test_a_list_of_tensors_keeps_its_gradients():
     a, b = (torch.tensor(x, requires_grad=True) for x in (1.0, [3.0, 4.0]))
     half_square(gausskl.torch, [[a, 2.0], b]).sum().backward()

@@ -58,7 +58,6 @@ def with_mean(mean):
             ValueError,
             r"items\[1\]",
         ),
-        (lambda: BANK.scores(GOOD), TypeError, "float32 and the queries are float64"),
         (lambda: BANK.scores(gk.Diagonal(np.ones(2, "f"), stddev=1)), ValueError, "dim is 3"),
         (lambda: BANK.nearest(gk.standard_normal, -1), ValueError, "k must"),
         (lambda: pickle.dumps(BANK), TypeError, "send its arrays"),

@@ -69,6 +69,17 @@ def test_a_bank_equals_brute_force(random, form, score):
     np.testing.assert_allclose(bank.scores(queries), brute, rtol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("form", ["log_variance", "cholesky"])
+def test_double_queries_meet_a_float_bank_unrounded(random, form):
+    drawn, queries = draw(random, form, (900, 5))[0], draw(random, form, (3, 5))[0]
+    items = type(drawn)(drawn.mean.astype(np.float32), **{form: drawn.spread.astype(np.float32)})
+    bank, brute = gk.Bank(items, "query_to_item"), gk.pairwise_kl(queries, items)
+    np.testing.assert_allclose(bank.scores(queries), brute, rtol=1e-11, strict=True)
+    np.testing.assert_allclose(
+        bank.nearest(queries, 4)[0], np.sort(brute)[:, :4], rtol=1e-11, strict=True
+    )
+
+
 def test_slots_that_cannot_be_filled():
     bank = gk.Bank(gk.Normal([0, 2], stddev=1), "query_to_item")
     values, indices = bank.nearest(gk.standard_normal, 3)
