@@ -23,12 +23,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Eliminates in kGivenLower and kDiagonal, as `steps` says. A "row" is whatever `steps` must keep
-// of a finished entry to update the later ones in its row: Steps::kRowParts vectors.
+// Eliminates in a side's kGivenLower and kDiagonal. `steps` holds the recurrence:
+//     start(i, j)                          the chunk's value before any term is subtracted
+//     update(x, row, first, r, k)          x less term k, for column first + r
+//     finish(x, i, j, reciprocal, row)     stores a chunk, and puts in `row` the kRowParts vectors
+//                                          that later entries of its row need
+//     set_pivot(j, x)                      stores a pivot, and returns its reciprocal
+//     side_keeping(part)                   whose workspace holds that part of the rows
 template <class G, class T, class Steps>
 HWY_INLINE void eliminate(G g, T* side, Steps steps) {
   using V = typename G::V;
   constexpr size_t kParts = Steps::kRowParts;
+  // Everything waits for the latest pivot's reciprocal, so it stays in a register.
+  V latest = splat<V>(0);
   each_panel(g, [&](size_t top, auto columns) GAUSSKL_INLINE {
     const auto row_of = [&](size_t c) GAUSSKL_INLINE { return top + c * G::kChunkRows; };
     const auto kept = [&](size_t part, size_t k, size_t c) GAUSSKL_INLINE {
@@ -68,14 +75,18 @@ HWY_INLINE void eliminate(G g, T* side, Steps steps) {
         if constexpr (G::kAlongRows) {
           if (j >= top) {
             repeat<G::kChunks>([&](size_t c) GAUSSKL_INLINE { put(kept(0, j, c), x(r, c)); });
-            steps.set_pivot(j, G::entry(kept(0, j, 0) + (j - top)));
+            latest = steps.set_pivot(j, G::entry(kept(0, j, 0) + (j - top)));
           }
         } else if (r + 1 == width && j == top) {
-          return steps.set_pivot(j, x(r, 0));
+          latest = steps.set_pivot(j, x(r, 0));
+          return;
         }
+        const bool is_latest = G::kAlongRows ? j >= top : G::kUnrolled && j + 1 == top;
+        const V reciprocal = is_latest ? latest : G::entry(g.at(side, kReciprocal, j));
         V row[G::kChunks][kParts];
-        repeat<G::kChunks>([&](size_t c)
-                               GAUSSKL_INLINE { steps.finish(x(r, c), row_of(c), j, row[c]); });
+        repeat<G::kChunks>([&](size_t c) GAUSSKL_INLINE {
+          steps.finish(x(r, c), row_of(c), j, reciprocal, row[c]);
+        });
         if constexpr (!G::kUnrolled) {
           Block<V, G::kChunks, kParts>::each(
               [&](size_t c, size_t part) GAUSSKL_INLINE { put(kept(part, j, c), row[c][part]); });
@@ -103,16 +114,17 @@ struct OwnSteps {
   HWY_INLINE V update(V s, const V (&row)[1], size_t first, size_t r, size_t k) const {
     return hn::NegMulAdd(row[0], block_entry(g, side, kLower, first, r, k), s);
   }
-  HWY_INLINE void finish(V s, size_t i, size_t j, V (&row)[1]) const {
+  HWY_INLINE void finish(V s, size_t i, size_t j, V reciprocal, V (&row)[1]) const {
     if constexpr (std::is_same_v<T, float> || G::kFixed)
       put(g.at(side, kSavedLower, i, j), get<G>(g.at(side, kGivenLower, i, j)));
-    put(g.at(side, kLower, i, j),
-        G::below_diagonal(s * G::entry(g.at(side, kReciprocal, j)), i, j));
+    put(g.at(side, kLower, i, j), G::below_diagonal(s * reciprocal, i, j));
     row[0] = s;
   }
-  HWY_INLINE void set_pivot(size_t j, V s) const {
+  HWY_INLINE V set_pivot(size_t j, V s) const {
     G::set_entry(g.at(side, kPivot, j), s);
-    G::set_entry(g.at(side, kReciprocal, j), splat<V>(1) / s);
+    const V reciprocal = splat<V>(1) / s;
+    G::set_entry(g.at(side, kReciprocal, j), reciprocal);
+    return reciprocal;
   }
 };
 
@@ -138,10 +150,9 @@ struct DifferenceSteps {
     e = hn::NegMulAdd(row[1], block_entry(g, p, kDifference, first, r, k), e);
     return hn::NegMulAdd(row[0], block_entry(g, p, kLower, first, r, k), e);
   }
-  HWY_INLINE void finish(V e, size_t i, size_t j, V (&row)[2]) const {
+  HWY_INLINE void finish(V e, size_t i, size_t j, V reciprocal, V (&row)[2]) const {
     const V lq = get<G>(g.at(q, kLower, i, j));
     const V sq = lq * G::entry(g.at(p, kSubtractedPivot, j));
-    const V reciprocal = G::entry(g.at(p, kReciprocal, j));
     const V lp = (sq + e) * reciprocal;
     V w = hn::NegMulAdd(lq, G::entry(g.at(p, kPivotChange, j)), e) * reciprocal;
     // Lanes that are factored apart get the bits that they would in a group of their own kind.
@@ -151,12 +162,14 @@ struct DifferenceSteps {
     row[0] = e;
     row[1] = sq;
   }
-  HWY_INLINE void set_pivot(size_t j, V e) const {
+  HWY_INLINE V set_pivot(size_t j, V e) const {
     const V subtracted = share * G::entry(g.at(q, kPivot, j));
     G::set_entry(g.at(p, kSubtractedPivot, j), subtracted);
     G::set_entry(g.at(p, kPivotChange, j), e);
     G::set_entry(g.at(p, kPivot, j), subtracted + e);
-    G::set_entry(g.at(p, kReciprocal, j), splat<V>(1) / (subtracted + e));
+    const V reciprocal = splat<V>(1) / (subtracted + e);
+    G::set_entry(g.at(p, kReciprocal, j), reciprocal);
+    return reciprocal;
   }
 };
 

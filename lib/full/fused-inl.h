@@ -31,11 +31,12 @@ struct Feed {
     kColumns     // each element's values side by side
   };
   const std::byte* data;
-  ptrdiff_t advance;  // to the next group
+  ptrdiff_t advance;  // from one row to the next
   ptrdiff_t element;  // for kColumns
   ptrdiff_t line;
   Layout layout;
   bool transposed;
+  bool prefetches = false;
 };
 
 struct SideFeeds {
@@ -44,9 +45,16 @@ struct SideFeeds {
 };
 
 template <size_t kLines, size_t kLength, class G, class T>
-HWY_INLINE void read_feed(G /*g*/, const Feed& feed, ptrdiff_t group, T* out) {
+HWY_INLINE void read_feed(G /*g*/, const Feed& feed, ptrdiff_t row, T* out) {
   const typename G::Tag d;
-  const std::byte* first = feed.data + group * feed.advance;
+  const std::byte* first = feed.data + row * feed.advance;
+  if (HWY_UNLIKELY(feed.prefetches)) {
+    // Transposing reads many rows at once, which the hardware does not see coming.
+    constexpr size_t kBytes = kLines * kLength * G::N * sizeof(T);
+    loop<false>(0, kBytes, kCacheLine, [&](size_t line) GAUSSKL_INLINE {
+      prefetch(first, std::max<size_t>(kBytes, 2048) + line);
+    });
+  }
   if (HWY_LIKELY(feed.layout == Feed::kRows))
     return transpose_packed<T, kLines * kLength>(d, reinterpret_cast<const T*>(first), out);
   if constexpr (std::is_same_v<T, double>) {
@@ -64,11 +72,11 @@ HWY_INLINE void read_feed(G /*g*/, const Feed& feed, ptrdiff_t group, T* out) {
 }
 
 template <bool kDiagonalSpread, class G, class T>
-HWY_INLINE void read_spread(G g, const Feed& feed, ptrdiff_t group, T* side) {
+HWY_INLINE void read_spread(G g, const Feed& feed, ptrdiff_t row, T* side) {
   if constexpr (kDiagonalSpread) {
-    read_feed<1, G::kCapacity>(g, feed, group, g.at(side, kDiagonal, 0));
+    read_feed<1, G::kCapacity>(g, feed, row, g.at(side, kDiagonal, 0));
   } else {
-    read_feed<G::kCapacity, G::kCapacity>(g, feed, group, side);
+    read_feed<G::kCapacity, G::kCapacity>(g, feed, row, side);
     if (HWY_UNLIKELY(feed.transposed)) swap_triangles(g, side, T{1});
     copy_diagonal(g, side);
   }
@@ -81,34 +89,36 @@ struct Feeds {
 };
 
 template <class Method, class G>
-HWY_INLINE Comparison<typename G::V> fused_group(G g, const Feeds& feeds, size_t index) {
+HWY_INLINE Comparison<typename G::V> fused_group(G g, const Feeds& feeds, size_t first_row) {
   using T = typename G::T;
-  const auto group = static_cast<ptrdiff_t>(index);
+  const auto row = static_cast<ptrdiff_t>(first_row);
   alignas(kCacheLine) T base[G().side_size()];
   alignas(kCacheLine) T other[G().side_size()];
-  read_spread<Method::kDiagonalQ && !Method::kBaseIsP>(g, feeds.base.spread, group, base);
+  read_spread<Method::kDiagonalQ && !Method::kBaseIsP>(g, feeds.base.spread, row, base);
   const auto of_base = Method::ready(g, base, feeds.spellings.base);
-  read_spread<Method::kDiagonalQ && Method::kBaseIsP>(g, feeds.other.spread, group, other);
+  read_spread<Method::kDiagonalQ && Method::kBaseIsP>(g, feeds.other.spread, row, other);
   const auto comparison = Method::compare(g, other, base, feeds.spellings, of_base);
-  read_feed<1, G::kCapacity>(g, feeds.base.mean, group, g.at(base, kMean, 0));
-  read_feed<1, G::kCapacity>(g, feeds.other.mean, group, g.at(other, kMean, 0));
+  read_feed<1, G::kCapacity>(g, feeds.base.mean, row, g.at(base, kMean, 0));
+  read_feed<1, G::kCapacity>(g, feeds.other.mean, row, g.at(other, kMean, 0));
   return with_means<Method>(g, other, base, comparison);
 }
 
 // A group is one long chain of dependent instructions, so its end runs beside the next one's start.
+// There is at least one group of rows, and the last may overlap the one before.
 template <class Method, class T, size_t kDim>
-HWY_NOINLINE void fused_groups(const Feeds& HWY_RESTRICT feeds, size_t groups,
-                               T* HWY_RESTRICT out) {
+HWY_NOINLINE void fused_groups(const Feeds& HWY_RESTRICT feeds, size_t rows, T* HWY_RESTRICT out) {
+  constexpr size_t N = kLanes<T>;
   Comparison<Vec<T>> earlier{};
-  const auto finish = [&](size_t group) GAUSSKL_INLINE {
-    hn::StoreU(if_accurate(earlier, kDim), Tag<T>(), out + group * kLanes<T>);
+  const auto finish = [&](size_t row) GAUSSKL_INLINE {
+    hn::StoreU(if_accurate(earlier, kDim), Tag<T>(), out + row);
   };
-  for (size_t group = 0; group < groups; ++group) {
-    const auto latest = fused_group<Method>(AcrossLanes<Tag<T>, kDim>(), feeds, group);
-    if (HWY_LIKELY(group > 0)) finish(group - 1);
+  for (size_t row = 0; row < rows; row += N) {
+    const auto latest =
+        fused_group<Method>(AcrossLanes<Tag<T>, kDim>(), feeds, std::min(row, rows - N));
+    if (HWY_LIKELY(row > 0)) finish(row - N);
     earlier = latest;
   }
-  finish(groups - 1);
+  finish(rows - N);
 }
 
 // The largest dim that is fused. Each costs code, so only the commonest pairing goes further.
@@ -143,9 +153,9 @@ class FusedRunner {
       for (size_t lane = 0; lane < N; ++lane)
         group.rows[lane] = row + (lane < group.count ? lane : 0);
       if (!group.consecutive) return run_alone(group, rows.begin, out);
-      const size_t groups = aim(group, (rows.end - row) / N);
-      kernel_(feeds_, groups, out + (row - rows.begin));
-      row += groups * N;
+      const size_t count = aim(group, rows.end - row);
+      kernel_(feeds_, count, out + (row - rows.begin));
+      row += count;
     }
   }
 
@@ -155,11 +165,11 @@ class FusedRunner {
 
   HWY_NOINLINE void run_alone(const Group<N>& group, size_t first_row, T* out) {
     alignas(kCacheLine) T lanes[N];
-    kernel_(feeds_, aim(group, 1), lanes);
+    kernel_(feeds_, aim(group, N), lanes);
     for (size_t i = 0; i < group.count; ++i) write(lanes[i], out, group.rows[i] - first_row);
   }
 
-  // Points the feeds at `group`, and returns how many of `most` groups they can serve from there.
+  // Points the feeds at `group`, and returns how many of `most` rows they can serve from there.
   HWY_NOINLINE size_t aim(const Group<N>& group, size_t most) {
     const auto side = [&](const Batch& batch, SideFeeds& feeds, T* room) GAUSSKL_INLINE {
       const size_t dim = batch.dim;
@@ -169,6 +179,9 @@ class FusedRunner {
       room += dim * N;
       feeds.spread =
           feed_for(batch.spread, dim, full ? dim * dim : dim, converts, group, most, room);
+      feeds.spread.prefetches = feeds.mean.prefetches = feeds.spread.layout == Feed::kRows &&
+                                                        feeds.mean.layout == Feed::kRows &&
+                                                        is_past_cache(batch);
       if (converts) to_variances(batch.form, room, dim * N);
       if (batch.info().factor == Factor::upper) feeds.spread.transposed = !feeds.spread.transposed;
       return Spelling{batch.form, batch.spread.type};
@@ -184,19 +197,20 @@ class FusedRunner {
     if (group.consecutive && !must_stage) {
       const bool same = array.type == kTypeOf<T>;
       const bool transposed = is_transposed(array);
-      const ptrdiff_t advance = array.stride * static_cast<ptrdiff_t>(N);
       if ((same || array.type == GAUSSKL_FLOAT32) &&
           (transposed ? as_stored(array) : array).is_plain(length)) {
-        return {array.row(row), advance, 0, 0, same ? Feed::kRows : Feed::kFloatRows, transposed};
+        return {array.row(row), array.stride, 0, 0, same ? Feed::kRows : Feed::kFloatRows,
+                transposed};
       }
-      const size_t reach = (array.evenly_spaced_until(row) - row) / N;
-      if (same && array.has_packed_columns() && reach > 0) {
+      const size_t reach = array.evenly_spaced_until(row) - row;
+      if (same && array.has_packed_columns() && reach >= N) {
         most = std::min(most, reach);
-        return {array.row(row), advance, array.step(), array.offset(dim), Feed::kColumns, false};
+        return {array.row(row),    array.stride,   array.step(),
+                array.offset(dim), Feed::kColumns, false};
       }
     }
     load_lanes(array, group, length, room);
-    if (!array.is_fixed()) most = 1;
+    if (!array.is_fixed()) most = N;
     constexpr ptrdiff_t kVector = N * sizeof(T);
     return {reinterpret_cast<const std::byte*>(room),
             0,

@@ -7,7 +7,7 @@
 
 namespace gausskl::impl {
 
-// Up to here a pair of covariances stays in registers from start to finish.
+// Up to here a pair stays in registers from start to finish, unless its forms are mixed.
 inline constexpr size_t kLargestFusedDim = 4;
 
 template <class T>

@@ -270,14 +270,18 @@ HWY_INLINE void load_spread(G g, T* side, const Batch& batch, const Group<G::kPa
   if (by_columns != transposes) swap_triangles(g, side, T{1});
 }
 
+inline bool is_past_cache(const Batch& batch) {
+  constexpr size_t kBytesInCache = size_t{1} << 20;
+  return batch.count * batch.spread_length() * bytes_of(batch.spread.type) >= kBytesInCache;
+}
+
 // Transposing reads many rows at once, which the hardware does not see coming.
 template <size_t kPairs>
 HWY_INLINE void fetch_next_group(const Batch& batch, const Group<kPairs>& group, size_t end) {
-  constexpr size_t kBytesInCache = size_t{1} << 19;
-  const size_t bytes = batch.spread_length() * bytes_of(batch.spread.type);
   if (kPairs == 1 || !group.consecutive || batch.spread.is_fixed() || batch.spread.scattered ||
-      batch.count * bytes < kBytesInCache)
+      !is_past_cache(batch))
     return;
+  const size_t bytes = batch.spread_length() * bytes_of(batch.spread.type);
   const size_t next = group.rows[0] + kPairs;
   for (size_t row = next; row < std::min(end, next + kPairs); ++row) {
     const std::byte* matrix = batch.spread.row(row);

@@ -288,7 +288,8 @@ struct DiagonalBase {
   template <class G, class T, class Weighted>
   static HWY_INLINE auto row_squares(G g, T* p, size_t i, Weighted weighted) {
     using V = typename G::V;
-    Block<V, 1, 1> sum{splat<V>(0)};
+    Block<V, 1, 1> sum;
+    sum(0, 0) = splat<V>(0);
     const auto add = [&](size_t k) GAUSSKL_INLINE {
       const V entry = G::below_diagonal(get<G>(g.at(p, kLower, i, k)), i, k);
       sum(0, 0) = hn::MulAdd(weighted(entry, k), entry, sum(0, 0));

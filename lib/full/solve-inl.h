@@ -171,19 +171,22 @@ HWY_INLINE typename G::V total_inflation(G g, T* side, bool inverts) {
   return sum_of_terms(g, side);
 }
 
-// xᵀ·S⁻¹·x = Σ z[i]²/d[i], with S from `solver`, and x the kMean of `side`, which becomes z =
+// xᵀ·S⁻¹·x = Σ z[i]²/d[i], with S from `solver`, and x the kMean of `side`, which may become z =
 // L⁻¹·x.
 template <class G, class T>
 HWY_INLINE typename G::V whitened_square(G g, T* solver, T* side) {
   using V = typename G::V;
   return as_step<G>([=]() GAUSSKL_INLINE {
+    // Unrolled code keeps z in registers, since each row waits for the one before.
+    V kept[std::max<size_t>(G::kCapacity, 1)];
+    V sum = splat<V>(0);
     each_panel(g, [&](size_t top, auto columns) GAUSSKL_INLINE {
       const auto row_of = [&](size_t c) GAUSSKL_INLINE { return top + c * G::kChunkRows; };
       Block<V, 1, G::kChunks> z;
       z.each([&](size_t, size_t c)
                  GAUSSKL_INLINE { z(0, c) = get<G>(g.at(side, kMean, row_of(c))); });
       const auto subtract = [&](size_t k) GAUSSKL_INLINE {
-        const V known = G::entry(g.at(side, kMean, k));
+        const V known = G::kUnrolled ? kept[k] : G::entry(g.at(side, kMean, k));
         z.each([&](size_t, size_t c) GAUSSKL_INLINE {
           z(0, c) = hn::NegMulAdd(get<G>(g.at(solver, kLower, row_of(c), k)), known, z(0, c));
         });
@@ -198,13 +201,19 @@ HWY_INLINE typename G::V whitened_square(G g, T* solver, T* side) {
       } else {
         each_column(g, top, subtract);
       }
+      if constexpr (G::kUnrolled) {
+        kept[top] = z(0, 0);
+        const V term = z(0, 0) * G::entry(g.at(solver, kReciprocal, top)) * z(0, 0);
+        sum = top == 0 ? term : sum + term;
+        return;
+      }
       store();
       z.each([&](size_t, size_t c) GAUSSKL_INLINE {
         const V weighted = z(0, c) * get<G>(g.at(solver, kReciprocal, row_of(c)));
         put(g.at(side, kTerms, row_of(c)), weighted * z(0, c));
       });
     });
-    return sum_of_terms(g, side);
+    return G::kUnrolled ? sum : sum_of_terms(g, side);
   });
 }
 
