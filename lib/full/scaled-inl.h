@@ -386,14 +386,13 @@ class ScaledMemory
 
 // Calls body(geometry) with a Gaussian in each lane. The smallest dims are unrolled, since their
 // loops would cost more than the arithmetic in them.
-template <size_t kDim = 1, class Body>
+template <size_t kLargestUnrolled, size_t kDim = 1, class Body>
 HWY_INLINE auto with_lanes(size_t dim, Body body) {
-  constexpr size_t kLargestUnrolled = 4;
   if constexpr (kDim > kLargestUnrolled) {
     return body(AcrossLanes<Tag<double>>{dim});
   } else {
     return dim == kDim ? body(AcrossLanes<Tag<double>, kDim>{dim})
-                       : with_lanes<kDim + 1>(dim, body);
+                       : with_lanes<kLargestUnrolled, kDim + 1>(dim, body);
   }
 }
 
@@ -402,7 +401,7 @@ template <class Body>
 HWY_INLINE auto with_geometry_for(size_t dim, size_t count, Body body) {
   const bool lacks_room = dim > kLargestLanesOnStack && dim <= kLargestDimOnStack;
   if (dim > kLargestLaneDim || 6 * count < dim || lacks_room) return body(AlongRows<double>{dim});
-  return with_lanes(dim, body);
+  return with_lanes<4>(dim, body);
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

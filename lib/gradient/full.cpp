@@ -134,7 +134,10 @@ bool differentiate(const GradientJob& job, Range rows, Report& report) {
   constexpr size_t kLargestAcross = 20;
   const size_t dim = job.pairs.dim();
   if (dim > kLargestAcross) return run_in(AlongRows<double>{dim}, job, rows, report);
-  return with_lanes(dim, [&](auto g) HWY_ATTR { return run_in(g, job, rows, report); });
+  // Fewer lanes share the cost of a loop among fewer pairs.
+  constexpr size_t kLargestUnrolled = kLanes<double> >= 8 ? 4 : 5;
+  return with_lanes<kLargestUnrolled>(
+      dim, [&](auto g) HWY_ATTR { return run_in(g, job, rows, report); });
 }
 
 }  // namespace

@@ -209,6 +209,13 @@ class SpreadFormulas {
                         scratch_[0]);
   }
 
+  // a/b, for |a| ≤ 1 and a positive b that may be subnormal.
+  static HWY_INLINE Term quotient(V a, V b) {
+    const auto small = b < splat<V>(1);
+    return {a / hn::IfThenElse(small, b * splat<V>(0x1p64), b),
+            hn::IfThenElseZero(small, splat<V>(64))};
+  }
+
   // The lower triangle of Pq·Cp, less 1/Cp,ii on the diagonal. That is Xqᵀ·N + 1/Cq,ii − 1/Cp,ii.
   HWY_NOINLINE void add_factor_of_p(Side& p, Side& q, Total<G>& total) {
     if (q.is_diagonal()) {
@@ -218,17 +225,16 @@ class SpreadFormulas {
         return Term{m_.chunk(root, i, j) / q.scaled_variance(i),
                     p.unit_chunk(MatrixKind::kCovariance, i) + unit + unit};
       });
-      return total.add_to_diagonal([&](size_t i) GAUSSKL_INLINE {
-        return Term{splat<V>(-1), splat<V>(0)} / p.root_diagonal(i);
-      });
+      return total.add_to_diagonal(
+          [&](size_t i) GAUSSKL_INLINE { return quotient(splat<V>(-1), p.root_diagonal(i)); });
     }
     const Matrix difference = whitened_difference(p, q);
     add_rows(m_.multiply(q.precision_root(), difference, scratch_[1], Part::kLower), q, 1, shift_,
              total);
     total.add_to_diagonal([&](size_t i) GAUSSKL_INLINE {
-      const Wide<V> of_p = p.root_diagonal(i);
-      const Wide<V> of_q = q.root_diagonal(i);
-      return (of_p + -of_q) / (of_p * of_q);
+      const V of_p = p.root_diagonal(i);
+      const V of_q = q.root_diagonal(i);
+      return quotient((of_p - of_q) / hn::Max(of_p, of_q), hn::Min(of_p, of_q));
     });
   }
 

@@ -121,12 +121,11 @@ class Operand : public ScaledSide<G> {
     }
   }
 
-  // The chunk at row i of C's diagonal, in the caller's units.
-  [[nodiscard]] HWY_INLINE Wide<V> root_diagonal(size_t i) const {
-    if (this->is_factor()) return widened(hn::Abs(chunk_of<G>(this->given(), i)));
-    return normalised<V>(
-        {hn::Sqrt(get<G>(g_.at(this->memory(), this->is_diagonal() ? kDiagonal : kPivot, i))),
-         chunk_of<G>(this->units(), i)});
+  // The chunk at row i of C's diagonal, for a full form, in the caller's units.
+  [[nodiscard]] HWY_INLINE V root_diagonal(size_t i) const {
+    if (this->is_factor()) return hn::Abs(chunk_of<G>(this->given(), i));
+    return times_power(hn::Sqrt(get<G>(g_.at(this->memory(), kPivot, i))),
+                       chunk_of<G>(this->units(), i));
   }
 
   // For a diagonal form.

@@ -360,7 +360,7 @@ TEST_CASE_TEMPLATE("many means with shared matrices get the sums of their pairs'
                    float, double) {
   Random random(10);
   each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
-    const size_t dim = random.below(8) == 0 ? 25 : 3 + random.below(4);
+    const size_t dim = random.below(8) == 0 ? 25 : 4 + random.below(4);
     const size_t count = dim > 9 ? 70 : 150;
     CAPTURE(dim);
     const std::vector<int> units =
