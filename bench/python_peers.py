@@ -105,7 +105,7 @@ def untidy(arguments: argparse.Namespace) -> Rows:
     count, dim = arguments.shape
     for call, formula in calls.items():
         timed = partial(call, threads=1, invalid="nan")
-        for label, pairs, clean in python_untidy.cases(count, dim, arguments.dtype):
+        for label, pairs, clean in python_untidy.cases(count, dim, arguments.dtype, arguments.far):
             yield (
                 f"{call.__name__}, {label}",
                 partial(timed, *pairs.operands()),
@@ -255,6 +255,7 @@ def main() -> None:
     parser.add_argument(
         "--dtype", choices=["float32", "float64"], default="float32", help="of untidy inputs"
     )
+    parser.add_argument("--far", type=int, default=1, help="multiplies their extreme exponents")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     print(gk.active_isa(), *(f"{m.__name__} {m.__version__}" for m in (np, torch)), sep=", ")

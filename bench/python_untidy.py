@@ -100,13 +100,11 @@ def draw(shape: tuple[int, ...], dtype: str) -> Pairs:
     return Pairs("log_variance", arrays).with_spreads(lambda s: s / 2)
 
 
-def cases(count: int, dim: int, dtype: str) -> Iterator[tuple[str, Pairs, Pairs]]:
-    """Yield a label, the untidy pairs and the clean ones."""
+def cases(count: int, dim: int, dtype: str, far: int) -> Iterator[tuple[str, Pairs, Pairs]]:
+    """Yield a label, the untidy pairs and the clean ones. `far` multiplies extreme exponents."""
     logs = draw((count, dim), dtype)
     clean = logs.with_spreads(np.exp, "variance")
     softplus = Pairs("softplus_stddev", logs.arrays)
-    # The exponents of float64 reach 8 times as far.
-    far = 8 if dtype == "float64" else 1
 
     def scaled(factor: float) -> Pairs:
         factors = [factor**0.5, factor] * 2
