@@ -12,6 +12,8 @@
 //     ready(g, base, spelling)                          a bound on the base's κ
 //     compare(g, other, base, spellings, that bound)    the spreads' part of 2·KL
 //     means(g, other, base)                             the means' part, from the other's kMean
+//     are_apart(g, other, base)                         optional: whether `ready` on the other side
+//                                                       and compare_apart give compare's bits
 #if defined(GAUSSKL_FULL_METHODS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_METHODS_INL_H
 #undef GAUSSKL_FULL_METHODS_INL_H
@@ -82,6 +84,13 @@ HWY_INLINE TwiceKl<typename G::V> spreads_part(G g, T* p, T* q, T* source, Trian
   });
 }
 
+// For sides that each have their own factor and bound on κ. It leaves both factors whole.
+template <class G, class T, class V>
+HWY_INLINE Comparison<V> compare_apart(G g, T* p, T* q, V of_p, V of_q) {
+  subtract_factors(g, p, q);
+  return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q), splat<V>(1)};
+}
+
 // Σ x[i]²·weight[i], with x the kMean of `side`.
 template <class G, class T>
 HWY_INLINE typename G::V weighted_square(G g, T* side, T* weights, SideArray array) {
@@ -114,31 +123,29 @@ struct FactoredBase {
 };
 
 struct Covariances : FactoredBase<CovarianceForm> {
+  // The contract for double leaves room for factoring apart, which saves a pass.
+  template <class G, class T>
+  static HWY_INLINE bool are_apart(G g, T* p, T* q) {
+    if constexpr (std::is_same_v<T, double>) return true;
+    return !G::kFixed &&
+           hn::AllTrue(typename G::Tag(), share_of_q(g, p, q) == splat<typename G::V>(0));
+  }
+
   template <class G, class T, class V>
   static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    const T enough = good_condition<T>(g.dim());
     if constexpr (G::kFixed && G::kCapacity == 2) {
       return compare_in_plane(g, p, q, spellings, of_q);
     } else if constexpr (std::is_same_v<T, double>) {
-      // The contract for double leaves room for factoring the two apart, which saves a pass.
-      const V of_p = CovarianceForm::factor(g, p, spellings.other, enough);
-      subtract_factors(g, p, q);
-      return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q), splat<V>(1)};
+      return compare_apart(g, p, q, ready(g, p, spellings.other), of_q);
     } else {
       check_symmetry(g, p, spellings.other.storage);
       const V norm = norm_from_entries(g, p);
       const V share = share_of_q(g, p, q);
+      factor_difference(g, p, q, share);
       V growth = splat<V>(1);
-      if (!G::kFixed && hn::AllTrue(typename G::Tag(), share == splat<V>(0))) {
-        // The same bits, in a pass less.
-        factor(g, p);
-        subtract_factors(g, p, q);
-      } else {
-        factor_difference(g, p, q, share);
-        if (g.dim() > 2)
-          growth = hn::Max(growth, share * shrinkage(g, p, q) * splat<V>(1 / kHarmlessShrinkage));
-      }
-      const V of_p = condition_bound(g, p, norm, enough);
+      if (g.dim() > 2)
+        growth = hn::Max(growth, share * shrinkage(g, p, q) * splat<V>(1 / kHarmlessShrinkage));
+      const V of_p = condition_bound(g, p, norm, good_condition<T>(g.dim()));
       return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q) * growth,
               splat<V>(1) - share};
     }
@@ -390,11 +397,14 @@ struct AnyForm {
   }
 };
 struct MixedForms : FactoredBase<AnyForm> {
+  template <class G, class T>
+  static HWY_INLINE bool are_apart(G /*g*/, T* /*p*/, T* /*q*/) {
+    return true;
+  }
+
   template <class G, class T, class V>
   static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    const V of_p = AnyForm::factor(g, p, spellings.other, good_condition<T>(g.dim()));
-    subtract_factors(g, p, q);
-    return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q), splat<V>(1)};
+    return compare_apart(g, p, q, ready(g, p, spellings.other), of_q);
   }
 };
 

@@ -56,14 +56,23 @@ class SideRunner {
 
   template <class Method>
   HWY_INLINE Comparison<V> compare(const Batch& other, const Group<G::kPairs>& group,
-                                   Spellings spellings) const {
+                                   Spellings spellings) {
     if constexpr (G::kAlongRows && std::is_same_v<Method, CholeskyAndDiagonal>) {
       if (g_.dim() > kLargestLaneDim) {
         stream_factor(g_, other_, other, group.rows[0]);
         return Method::finish(g_, other_, base_, spellings, of_base_);
       }
     }
-    load(other_, other, group);
+    const bool was_ready = other_is_ready_ && other.spread.is_fixed();
+    if (!was_ready) load(other_, other, group);
+    if constexpr (requires { Method::are_apart(g_, other_, base_); }) {
+      other_is_ready_ = Method::are_apart(g_, other_, base_);
+      if (other_is_ready_) {
+        if (!was_ready) of_other_ = Method::ready(g_, other_, spellings.other);
+        return compare_apart(g_, other_, base_, of_other_, of_base_);
+      }
+      if (was_ready) load(other_, other, group);
+    }
     return Method::compare(g_, other_, base_, spellings, of_base_);
   }
 
@@ -88,12 +97,14 @@ class SideRunner {
   }
 
   V of_base_{};
+  V of_other_{};
   Comparison<V> comparison_{};
   G g_;
   const DirectedPairs& pairs_;
   T* other_;
   T* base_;
   bool is_first_ = true;
+  bool other_is_ready_ = false;  // whether it holds its own factor, and of_other_ its bound
 };
 
 // KL in one direction, from out[0]. Returns false if memory runs out.

@@ -124,6 +124,28 @@ TEST_CASE_TEMPLATE("a full pair has the same bits alone, in a batch, shared and 
   }
 }
 
+TEST_CASE_TEMPLATE(
+    "a shared matrix gives the same bits as its partners turn from unrelated to close", T, float,
+    double) {
+  Random random(7);
+  for (const int32_t form : {GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX}) {
+    for (const size_t dim : {12, 20}) {
+      const Factors one = Factors(dim, 1).moved(random, 1, 0.5);
+      const auto shared = one.as<T>(form);
+      Gaussians<T> others = shared.repeat(0, 96);
+      for (size_t i = 0; i < others.spread.size(); ++i) {
+        const size_t row = i / others.length();
+        others.spread[i] *= (row / 32 == 1 ? T{1} : T{3}) + static_cast<T>(row) / 1024;
+      }
+      const auto copies = shared.repeat(0, 96);
+      CHECK(same_bits(values_of(shared.view(), others.view()),
+                      values_of(copies.view(), others.view())));
+      CHECK(same_bits(values_of(others.view(), shared.view()),
+                      values_of(others.view(), copies.view())));
+    }
+  }
+}
+
 // A copy of a batch whose element (line, k) of row r is at r·row + line·line + k·element.
 template <class T>
 struct Rearranged {
