@@ -1,14 +1,14 @@
 // Searches for the float inputs whose full-covariance KL errs most, and fails if any reaches half
-// the contract's bound. GAUSSKL_ISA chooses the instruction set.
+// the contract's bound. GAUSSKL_ISA chooses the instruction set, and GAUSSKL_SEARCH_SEED the seed.
 //
 //     search-full-guard [SECONDS_PER_DIM [DIM...]]
 //
 // It climbs over the parameters of structured matrices, and then over single entries. A pair that
 // the guard refuses is computed in double and scores nothing, so the climb ends at the guard's
 // edge.
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <numbers>
 #include <optional>
 
@@ -18,7 +18,6 @@ namespace gausskl::test {
 namespace {
 
 using Matrix = Square<double>;
-using Clock = std::chrono::steady_clock;
 
 constexpr double kBound = 1e-4;
 constexpr double kLeastBoundedKl = 1e-7;
@@ -71,7 +70,7 @@ Matrix inverse_from(const Matrix& lower) {
 Matrix family_matrix(const Recipe& r, size_t dim) {
   Random random(r.seed);
   const auto size = static_cast<double>(dim);
-  const double thin = std::pow(10, -3 * r.thinness);
+  const double thin = std::pow(10, -2.6 * r.thinness);
   // Its square is about one rounding, so a run of such terms is all lost or all rounded up.
   const double weak = std::pow(10, -2.5 - 1.5 * r.weak);
   const size_t pattern = random.below(3);
@@ -266,7 +265,8 @@ struct Find {
 
   // Returns whether `pair` was worse, and so replaced it.
   bool consider(const Recipe& its_recipe, const std::optional<Pair>& candidate) {
-    const double its_score = candidate ? test::score(*candidate) : 0;
+    if (!candidate) return false;
+    const double its_score = test::score(*candidate);
     if (its_score <= score) return false;
     *this = {its_recipe, *candidate, its_score};
     return true;
@@ -274,14 +274,15 @@ struct Find {
 };
 
 Find search(size_t dim, double seconds, Random& random) {
-  const auto end = Clock::now() + std::chrono::duration<double>(seconds);
+  // Processor time, so that a busy machine searches as far.
+  const auto end = std::clock() + static_cast<std::clock_t>(seconds * CLOCKS_PER_SEC);
   // Repeats a step until it has failed `patience` times running.
   const auto climb = [&](size_t patience, auto step) {
-    for (size_t failures = 0; failures < patience && Clock::now() < end;)
+    for (size_t failures = 0; failures < patience && std::clock() < end;)
       failures = step() ? 0 : failures + 1;
   };
   Find worst;
-  while (Clock::now() < end) {
+  while (std::clock() < end) {
     Find find;
     const auto try_recipe = [&](const Recipe& r) { return find.consider(r, cook(r, dim)); };
     climb(1 + random.below(20), [&] { return try_recipe(random_recipe(random)); });

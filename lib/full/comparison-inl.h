@@ -92,10 +92,12 @@ constexpr T largest_condition(size_t dim) {
   return dim <= kLargestLaneDim ? kSingularConditioning / 4 : 0x1p32;
 }
 
-// A bound on κ that is this good is not worth tightening.
+// A bound on κ that is this good is not worth tightening. An estimate stops as soon as it is good,
+// so it must go far enough for the difference too.
 template <class T>
 constexpr T good_condition(size_t dim) {
-  return largest_condition<T>(dim) * T{0.8F};
+  return largest_condition<T>(dim) *
+         static_cast<T>(dim <= kLargestLaneDim ? 0.8 : 1 / kDifferenceWeight);
 }
 
 // KL where it is sure to meet the contract, and NaN elsewhere.

@@ -41,6 +41,10 @@ inline constexpr double kVarianceError = 6;
 // of their divergence by √(1 + kApartWeight·dim/(2·KL)).
 inline constexpr double kApartWeight = 0.5;
 
+// Through the difference, KL is quadratic in what is rounded, and both eliminations add to the
+// error.
+inline constexpr double kDifferenceWeight = 1.5;
+
 // Where a pivot of p is over this many times smaller than q's, the errors of factoring the
 // difference grow by the square root of the excess.
 inline constexpr double kHarmlessShrinkage = 4;

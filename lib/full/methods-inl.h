@@ -142,9 +142,9 @@ struct Covariances : FactoredBase<CovarianceForm> {
       const V norm = norm_from_entries(g, p);
       const V share = share_of_q(g, p, q);
       factor_difference(g, p, q, share);
-      V growth = splat<V>(1);
-      if (g.dim() > 2)
-        growth = hn::Max(growth, share * shrinkage(g, p, q) * splat<V>(1 / kHarmlessShrinkage));
+      const V shrunk = shrinkage(g, p, q) * splat<V>(1 / kHarmlessShrinkage);
+      const V growth = hn::Max(
+          splat<V>(1), share * hn::Max(shrunk, splat<V>(kDifferenceWeight * kDifferenceWeight)));
       const V of_p = condition_bound(g, p, norm, good_condition<T>(g.dim()));
       return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q) * growth,
               splat<V>(1) - share};

@@ -111,9 +111,9 @@ TEST_CASE_TEMPLATE("a full pair has the same bits alone, in a batch, shared and 
       CAPTURE(dim);
       const size_t count = dim < 10 ? 37 : dim < 50 ? 10 : 2;
       const auto [p, q] = varied_pairs<T>(random, form_p, form_q, dim, count);
-      std::vector<T> alone;
+      std::vector<T> alone(count);
       for (size_t i = 0; i < count; ++i)
-        alone.push_back(values_of(p.repeat(i, 1).view(), q.repeat(i, 1).view())[0]);
+        alone[i] = values_of(p.repeat(i, 1).view(), q.repeat(i, 1).view())[0];
       CHECK(same_bits(values_of(p.view(), q.view()), alone));
       CHECK(same_bits(values_of(p.view(), q.repeat(1, 1).view()),
                       values_of(p.view(), q.repeat(1, count).view())));
