@@ -19,10 +19,13 @@ highway_headers = declare_dependency(
 # On x86, GCC does not interleave independent chains unless asked, and it packs neighbouring fields
 # of the argument structs into wide loads that stall on the stores before them.
 if cpp.get_id() == 'gcc'
-  tuning = ['-fschedule-insns', '-fsched-pressure', '-fno-tree-slp-vectorize']
+  # On Arm that scheduling makes the kernels spill.
+  on_x86 = host_machine.cpu_family() == 'x86_64'
+  tuning = on_x86 ? ['-fschedule-insns', '-fsched-pressure'] : ['-fno-schedule-insns']
+  tuning += '-fno-tree-slp-vectorize'
   # It also takes code after many checks for cold, and clears structs with the slow `rep stos`.
   tuning += '--param=hot-bb-frequency-fraction=1000000000'
-  if host_machine.cpu_family() == 'x86_64'
+  if on_x86
     tuning += '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign'
   endif
 else

@@ -3,8 +3,8 @@ if not (doctest_dep.found() and xsimd_dep.found())
   subdir_done()
 endif
 
-test_deps = [gausskl_dep, doctest_dep, xsimd_dep, openmp_dep, dependency('threads')]
-test_args = ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
+test_deps = [gausskl_dep, doctest_dep, xsimd_dep, eigen_dep, openmp_dep, dependency('threads')]
+test_args = ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS', '-ffp-contract=off']
 # One test plays a host that links Highway itself. A cross build has only its headers.
 if not meson.is_cross_build()
   test_deps += highway_dep
@@ -13,12 +13,16 @@ endif
 
 test_main = static_library('test-main', 'main.cpp', dependencies: test_deps, override_options: ['optimization=0'])
 
-# The second replaces the allocator, and the third is all that ThreadSanitizer needs to build.
+# The second replaces the allocator, the third holds vector code of its own, and the last is all that
+# ThreadSanitizer needs to build.
 programs = {
   'gausskl-test': files(
     'api/arguments_test.cpp',
     'api/bad_arguments_test.cpp',
+    'api/frozen_test.cpp',
     'api/layout_test.cpp',
+    'api/overlap_test.cpp',
+    'api/strides_test.cpp',
     'bank/layout_test.cpp',
     'bank/nearest_test.cpp',
     'bank/scores_test.cpp',
@@ -26,6 +30,8 @@ programs = {
     'cases_test.cpp',
     'diagonal/accuracy_test.cpp',
     'diagonal/invalid_test.cpp',
+    'diagonal/plan_test.cpp',
+    'diagonal/rough_test.cpp',
     'embedding/half_test.cpp',
     'full/accuracy_test.cpp',
     'full/careful_test.cpp',
@@ -36,8 +42,9 @@ programs = {
     'parallel/backoff_test.cpp',
     'parallel/threads_test.cpp',
     'real_data_test.cpp',
-  ),
+  ) + (eigen_dep.found() ? files('api/eigen_test.cpp') : []),
   'gausskl-memory-test': files('embedding/memory_test.cpp'),
+  'gausskl-math-test': files('math/gaps_test.cpp'),
   'gausskl-guest-test': files('embedding/guest_test.cpp'),
 }
 
@@ -48,7 +55,7 @@ foreach name, sources : programs
   program = executable(
     name,
     sources,
-    dependencies: test_deps,
+    dependencies: test_deps + (name == 'gausskl-math-test' ? [highway_headers] : []),
     include_directories: private_includes,
     link_whole: test_main,
     cpp_args: test_args,

@@ -203,6 +203,11 @@ inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t 
   return out.data == nullptr && rows * length != 0 ? GAUSSKL_NULL_POINTER : GAUSSKL_OK;
 }
 
+inline bool are_sound(const gausskl_options& options) {
+  return options.threads >= 0 &&
+         (options.executor.parallel_for == nullptr || options.executor.concurrency >= 1);
+}
+
 // A null pointer gives the defaults.
 inline int32_t resolve_options(const gausskl_options* given, gausskl_options& out) {
   out = {};
@@ -211,8 +216,7 @@ inline int32_t resolve_options(const gausskl_options* given, gausskl_options& ou
   if (given == nullptr) return GAUSSKL_BAD_STRUCT;
   out.threads = given->threads;
   if (given->executor.parallel_for != nullptr) out.executor = given->executor;
-  const bool idle = out.executor.parallel_for != nullptr && out.executor.concurrency < 1;
-  return out.threads < 0 || idle ? GAUSSKL_BAD_THREADS : GAUSSKL_OK;
+  return are_sound(out) ? GAUSSKL_OK : GAUSSKL_BAD_THREADS;
 }
 
 // Calls body(T{}) with the type in which a batch is computed.

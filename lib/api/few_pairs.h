@@ -3,7 +3,6 @@
 #pragma once
 
 #include "api/arguments.h"
-#include "api/overlap.h"
 #include "core/float_mode.h"
 #include "diagonal/kernels.h"
 #include "full/kernels.h"
@@ -24,6 +23,11 @@ template <class T>
   return batch != nullptr && batch->size == sizeof *batch && batch->flags == 0;
 }
 
+[[gnu::always_inline]] inline bool are_ordinary(const gausskl_options* options) {
+  return options == nullptr ||
+         (options->size == sizeof *options && options->flags == 0 && are_sound(*options));
+}
+
 // Computes `count` values in T and writes them as Out. Returns whether it did.
 template <class T, class Out>
 [[gnu::always_inline]] inline bool try_few_pairs(const gausskl_batch* p, const gausskl_batch* q,
@@ -39,14 +43,15 @@ template <class T, class Out>
   const size_t length = full ? dim * dim : dim;
   const auto holds = [=](const gausskl_batch& side, size_t rows) {
     const auto is_apart = [=](const gausskl_array& array) {
-      return !overlap(footprint_of(out, count * sizeof(Out)),
-                      footprint_of(array.data, array.count * sizeof(T)));
+      const size_t written = count * sizeof(Out);
+      const uintptr_t past =
+          reinterpret_cast<uintptr_t>(out) + written - 1 - reinterpret_cast<uintptr_t>(array.data);
+      return past >= array.count * sizeof(T) + written - 1;
     };
     return is_plain<T>(side.mean, rows * dim) && is_plain<T>(side.spread, rows * length) &&
            is_apart(side.mean) && is_apart(side.spread);
   };
-  gausskl_options unused;
-  if (!holds(*p, count) || resolve_options(options, unused) != GAUSSKL_OK) return false;
+  if (!holds(*p, count) || !are_ordinary(options)) return false;
   OnePair pair{p->mean.data, p->spread.data, nullptr, nullptr, dim, form};
   bool moves_q = false;
   if (q->form == form && q->dim == dim) {
@@ -61,7 +66,13 @@ template <class T, class Out>
     mean = static_cast<const T*>(mean) + dim;
     spread = static_cast<const T*>(spread) + length;
   };
+  const bool in_one_run = std::is_same_v<T, Out> && diagonal && count > 2 &&
+                          (moves_q || pair.mean_q == nullptr) &&
+                          count * dim <= kMostShortElements<T>;
+  if (count > kFewPairs && !in_one_run) return false;
   const DefaultFloatMode mode;
+  if (in_one_run && DiagonalKernels<T>::short_pairs(pair, count, static_cast<T*>(out))) return true;
+  if (count > kFewPairs) return false;
   // Written last, since a masked load waits for any store within its vector's reach.
   T values[kFewPairs];
   for (size_t i = 0;;) {

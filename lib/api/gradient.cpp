@@ -34,13 +34,38 @@ int32_t resolve_target(const gausskl_output& out, const gausskl_array& input, co
                         reduction == Reduction::kOverEverything ? RowShape{1} : shape, target.rows);
 }
 
-bool outputs_overlap(const GradientJob& job, const std::array<Reduction, kInputCount>& reductions) {
+// The shape of each output. One that is not wanted has no rows.
+struct Extent {
+  size_t rows = 0;
+  size_t length = 0;
+};
+using Extents = std::array<Extent, kInputCount>;
+
+// A quick test, which is false for the usual arrays.
+bool outputs_may_overlap(const GradientJob& job, const Extents& extents) {
+  const Pairs& pairs = job.pairs;
+  std::array<Bounds, 2 * kInputCount + 1> arrays{
+      bounds_of(pairs.p.mean, pairs.p.count, pairs.dim()),
+      bounds_of(pairs.p.spread, pairs.p.count, pairs.p.spread_length()),
+      bounds_of(pairs.q.mean, pairs.q.count, pairs.dim()),
+      bounds_of(pairs.q.spread, pairs.q.count, pairs.q.spread_length()),
+      bounds_of(job.upstream, pairs.count, job.per_term ? pairs.dim() : 1)};
+  bool meet = false;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kInputCount; ++i) {
+    if (extents[i].rows == 0) continue;
+    const size_t own = kInputCount + 1 + i;
+    arrays[own] = bounds_of(job.targets[i].rows, extents[i].rows, extents[i].length);
+#pragma GCC unroll 8
+    for (size_t other = 0; other < own; ++other) meet |= arrays[own].meets(arrays[other]);
+  }
+  return meet;
+}
+
+[[gnu::noinline]] bool outputs_overlap(const GradientJob& job, const Extents& extents) {
   std::array<Footprint, kInputCount> written;
   for (size_t i = 0; i < kInputCount; ++i) {
-    const Target& target = job.targets[i];
-    if (!target.wanted()) continue;
-    written[i] = footprint_of(target.rows, reductions[i] == Reduction::kNone ? job.pairs.count : 1,
-                              reductions[i] == Reduction::kOverEverything ? 1 : target.length);
+    written[i] = footprint_of(job.targets[i].rows, extents[i].rows, extents[i].length);
     const auto meets = [&](const auto& other) { return overlap(written[i], other); };
     if (meets(job.pairs.p) || meets(job.pairs.q) ||
         std::any_of(written.begin(), written.begin() + i, meets) ||
@@ -71,6 +96,7 @@ Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* 
   const std::array outputs{&out->p_mean, &out->p_spread, &out->q_mean, &out->q_spread};
   const std::array inputs{&p->mean, &p->spread, &q->mean, &q->spread};
   std::array<Reduction, kInputCount> reductions{};
+  Extents extents;
   for (size_t i = 0; i < kInputCount; ++i) {
     const Batch& batch = job.pairs.side_of(i);
     const RowShape shape = Pairs::is_mean(i) ? RowShape{batch.dim} : spread_shape(batch);
@@ -78,8 +104,12 @@ Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* 
                                             job.targets[i], reductions[i])) {
       return Report({code, &batch == &job.pairs.p ? GAUSSKL_P : GAUSSKL_Q});
     }
+    if (!job.targets[i].wanted()) continue;
+    extents[i] = {reductions[i] == Reduction::kNone ? job.pairs.count : 1,
+                  reductions[i] == Reduction::kOverEverything ? 1 : shape.size()};
   }
-  if (outputs_overlap(job, reductions)) return Report({GAUSSKL_OVERLAP});
+  if (outputs_may_overlap(job, extents) && outputs_overlap(job, extents))
+    return Report({GAUSSKL_OVERLAP});
   return with_computed_type(job.pairs.p,
                             [&]<class T>(T) { return gradient<T>(job, reductions, options); });
 }

@@ -23,7 +23,8 @@ inline Footprint footprint_of(const void* data, size_t bytes) {
 }
 
 template <class Byte>
-Footprint footprint_of(const BasicRows<Byte>& array, size_t rows, size_t length) {
+[[gnu::always_inline]] inline Footprint footprint_of(const BasicRows<Byte>& array, size_t rows,
+                                                     size_t length) {
   if (array.is_constant() || rows * length == 0) return {};
   size_t packed = array.scattered ? 1 : length;
   size_t runs = array.indices != nullptr ? 1 : std::min(rows, array.evenly_spaced_until(0));
@@ -38,7 +39,7 @@ Footprint footprint_of(const BasicRows<Byte>& array, size_t rows, size_t length)
 }
 
 // True is certain. False is too, if the periods are equal or either has no gaps.
-inline bool overlap(const Footprint& a, const Footprint& b) {
+[[gnu::always_inline]] inline bool overlap(const Footprint& a, const Footprint& b) {
   if (a.end() <= b.start || b.end() <= a.start || a.length * b.length == 0) [[likely]]
     return false;
   const auto first_run_hits = [](const Footprint& x, const Footprint& y) {
@@ -52,13 +53,38 @@ inline bool overlap(const Footprint& a, const Footprint& b) {
 }
 
 // An input's elements, and its indices.
-inline bool overlap(const Footprint& out, const Rows& input, size_t rows, size_t length) {
+[[gnu::noinline]] inline bool overlap_nearby(const Footprint& out, const Rows& input, size_t rows,
+                                             size_t length) {
   return overlap(out, footprint_of(input, rows, length)) ||
          (input.indices != nullptr &&
           overlap(out, footprint_of(input.indices, rows * (input.wide_indices ? 8 : 4))));
 }
 
-inline bool overlap(const Footprint& out, const Batch& batch) {
+// Addresses that hold all of an array. For the rarer layouts that is all addresses.
+struct Bounds {
+  uintptr_t start = 0;
+  uintptr_t end = 0;
+
+  [[nodiscard]] bool meets(Bounds other) const { return (start < other.end) & (other.start < end); }
+};
+
+template <class Byte>
+[[gnu::always_inline]] inline Bounds bounds_of(const BasicRows<Byte>& array, size_t rows,
+                                               size_t length) {
+  if (array.indices != nullptr || array.strides != nullptr || array.stride < 0) [[unlikely]]
+    return {0, UINTPTR_MAX};
+  const auto start = reinterpret_cast<uintptr_t>(array.data);
+  return {start,
+          start + (rows - 1) * static_cast<size_t>(array.stride) + length * bytes_of(array.type)};
+}
+
+[[gnu::always_inline]] inline bool overlap(const Footprint& out, const Rows& input, size_t rows,
+                                           size_t length) {
+  return bounds_of(input, rows, length).meets({out.start, out.end()}) &&
+         overlap_nearby(out, input, rows, length);
+}
+
+[[gnu::always_inline]] inline bool overlap(const Footprint& out, const Batch& batch) {
   return overlap(out, batch.mean, batch.count, batch.dim) ||
          overlap(out, batch.spread, batch.count, batch.spread_length());
 }

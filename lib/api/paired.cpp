@@ -3,6 +3,7 @@
 
 #include "api/arguments.h"
 #include "api/few_pairs.h"
+#include "api/overlap.h"
 
 using namespace gausskl::impl;
 
@@ -76,8 +77,8 @@ Report terms(Divergence divergence, Given p, Given q, const gausskl_output* out,
 
 gausskl_status gausskl_kl(Given p, Given q, const gausskl_output* out,
                           const gausskl_options* options) {
-  if (out != nullptr && out->count - 1 < kFewPairs && out->layout == GAUSSKL_PACKED &&
-      out->data != nullptr) {
+  if (out != nullptr && out->count - 1 < kMostShortElements<float> &&
+      out->layout == GAUSSKL_PACKED && out->data != nullptr) {
     const auto done_as = [=]<class T>(T) {
       return out->type == kTypeOf<T> && try_few_pairs<T, T>(p, q, out->count, out->data, options);
     };

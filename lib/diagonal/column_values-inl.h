@@ -106,8 +106,8 @@ class ColumnValues {
   // Joins `count` strands from `lane` into out[0]. The Lanes after it are its workspace.
   void join_strands(const RowTier<T>& tier, size_t lane, size_t count, Lanes* out) const {
     if (count == 1)
-      return tier.loop({{}, listed_, count_, 0, ahead_}, strand(lane), {}, out->sums,
-                       out->products);
+      return tier.by_columns({{}, listed_, count_, 0, ahead_}, strand(lane), {}, out->sums,
+                             out->products);
     join_strands(tier, lane, count / 2, out);
     if (lane + count / 2 >= columns_.size()) return;
     join_strands(tier, lane + count / 2, count / 2, out + 1);

@@ -17,6 +17,15 @@ struct GuardedRun {
   const std::byte* p;
   const std::byte* q;
   size_t length;
+
+  template <class T>
+  [[nodiscard]] GuardedRun part(Range elements) const {
+    const size_t skipped = elements.begin * sizeof(T);
+    return {{given[0] + skipped, given[1] + skipped, given[2] + skipped, given[3] + skipped},
+            p + skipped,
+            q + skipped,
+            elements.size()};
+  }
 };
 
 struct Findings {
@@ -32,7 +41,7 @@ using GuardedLoop = Findings (*)(const Pairs& pairs, const GuardedRun& run, T* t
 template <class T>
 GuardedLoop<T> choose_guarded_loop(Divergence divergence, int32_t form);
 
-// A run's sum if no arithmetic is needed to know it, NaN or infinity, and otherwise 0.
+// A run's sum if no arithmetic is needed to know it: NaN, infinity or 0. Otherwise −1.
 template <class T>
 T screen_run(const Pairs& pairs, const GuardedRun& run);
 

@@ -91,13 +91,15 @@ T screen_run(const Pairs& pairs, const GuardedRun& run) {
   const DomainTest<V> test_p(pairs.p.form);
   const DomainTest<V> test_q(pairs.q.form);
   auto infinite = hn::FirstN(d, 0);
+  auto all_same = hn::FirstN(d, kLanes<T>);
   for (size_t next = 0; next < run.length; next += kLanes<T>) {
     const Verdict<V> verdict(test_p, test_q,
                              elements_at<T>(run.given, std::min(next, run.length - kLanes<T>)));
     if (!hn::AllTrue(d, verdict.valid)) return kNaN<T>;
     infinite = hn::Or(infinite, hn::AndNot(verdict.same_point, verdict.point));
+    all_same = hn::And(all_same, verdict.same_point);
   }
-  return hn::AllFalse(d, infinite) ? 0 : kInfinity<T>;
+  return !hn::AllFalse(d, infinite) ? kInfinity<T> : hn::AllTrue(d, all_same) ? 0 : -1;
 }
 
 template GuardedLoop<float> choose_guarded_loop<float>(Divergence, int32_t);

@@ -10,6 +10,9 @@ namespace gausskl::impl {
 template <class T>
 inline constexpr size_t kPieceSize = kPieceBytes / sizeof(T);
 
+template <class T>
+inline constexpr size_t kMostShortElements = 2 * kPieceSize<T>;
+
 // A row's value is the sum over these of `sum_of_part`.
 template <class T>
 Parts parts_of_row(size_t dim) {
@@ -30,6 +33,10 @@ struct DiagonalKernels {
 
   // A shortcut that gives the bits that `values` would, where its result is finite.
   static T one_pair(const OnePair& pair);
+
+  // The same for short rows that follow `first` on both sides. It writes nothing if it returns
+  // false.
+  static bool short_pairs(const OnePair& first, size_t count, T* out);
 
   static double total(const T* values, size_t count);
 };

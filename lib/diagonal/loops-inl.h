@@ -51,12 +51,6 @@ struct RunReader {
       true, kSharing != Sharing::kParts, kSharing != Sharing::kStandard,
       kSharing == Sharing::kNothing || kSharing == Sharing::kWeights};
 
-  HWY_INLINE RunReader(const Runs& runs, size_t run, Hoisted<T> parts) : hoisted(parts) {
-    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-      if (kReads[input]) at[input] = runs.at(run, input);
-    });
-  }
-
   [[nodiscard]] HWY_INLINE V input(Input which, ptrdiff_t i) const {
     return in_register(load<S>(Tag<T>(), at[which] + i));
   }
@@ -92,6 +86,30 @@ struct RunReader {
   Hoisted<T> hoisted;
 };
 
+// Calls body(reader) on each run.
+template <class Reader, class T, class Body>
+HWY_INLINE void each_run(const Runs& runs, Hoisted<T> hoisted, Body body) {
+  Reader reader{{}, hoisted};
+  const auto each_input = [](auto visit) GAUSSKL_INLINE {
+    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      if (Reader::kReads[input]) visit(input);
+    });
+  };
+  each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] = runs.at(0, input); });
+  const Addresses* listed = runs.listed;
+  for (size_t left = runs.count;;) {
+    body(reader);
+    if (--left == 0) return;
+    if (HWY_LIKELY(listed == nullptr)) {
+      each_input([&](size_t input)
+                     GAUSSKL_INLINE { reader.at[input] += runs.streams[input].stride; });
+    } else {
+      ++listed;
+      each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] = (*listed)[input]; });
+    }
+  }
+}
+
 // The elements that a row loop's lanes add up, in bytes from the start of a run.
 struct Strand {
   ptrdiff_t start;
@@ -113,9 +131,21 @@ constexpr Strand along_row(size_t length, size_t element_bytes) {
           N - length % N};
 }
 
-// Writes each run's exact terms. Returns false if one is doubted or their sum overflows.
+// A long run is doubted in chunks of this many bytes, so that one bad element costs little. Its
+// last chunk takes what is left over, and so do all runs if there are several.
+inline constexpr size_t kChunkBytes = 1024;
+
 template <class T>
-using TermLoop = bool (*)(const Runs& runs, Hoisted<T> hoisted, Stream out);
+HWY_INLINE size_t end_of_chunk(const Runs& runs, size_t begin) {
+  constexpr size_t kChunk = kChunkBytes / sizeof(T);
+  return runs.count == 1 && begin + kChunk + kLanes<T> <= runs.length ? begin + kChunk
+                                                                      : runs.length;
+}
+
+// Writes each run's exact terms. Returns a bit for each chunk in which one is doubted or their sum
+// overflows. Chunks 64 apart share a bit.
+template <class T>
+using TermLoop = uint64_t (*)(const Runs& runs, Hoisted<T> hoisted, Stream out);
 
 // Writes a vector of sums for each run, NaN in the lanes that it doubts, and one of products if the
 // tier has logarithms.
@@ -129,8 +159,10 @@ using HoistLoop = void (*)(const Runs& runs, size_t length, Hoisted<T> out);
 
 template <class T>
 struct RowTier {
-  RowLoop<T> loop = nullptr;  // null for the exact tier of half-precision storage
+  RowLoop<T> loop = nullptr;        // null for the exact tier of half-precision storage
+  RowLoop<T> by_columns = nullptr;  // the same for any strand, if nothing is hoisted or converted
   HoistLoop<T> hoist = nullptr;
+  bool (*looks_close)(const Addresses& first_run) = nullptr;
   int logarithms = 0;
 };
 
@@ -142,15 +174,15 @@ struct LoopKey {
 };
 
 template <class T>
-TermLoop<T> choose_term_loop(LoopKey key);
+TermLoop<T> choose_term_loop(const LoopKey& key);
 template <class T>
-RowTier<T> choose_exact_tier(LoopKey key);
+RowTier<T> choose_exact_tier(const LoopKey& key);
 template <class T>
-RowTier<T> choose_rough_tier(LoopKey key);
+RowTier<T> choose_rough_tier(const LoopKey& key);
 
 // Calls body(sharing, storage) with constants for a key's, among those that plans have.
 template <class T, class D, class Form, class Body>
-HWY_INLINE auto with_variant(LoopKey key, Body body) {
+HWY_INLINE auto with_variant(const LoopKey& key, Body body) {
   const auto stored = [&](auto sharing) GAUSSKL_INLINE {
     if constexpr (std::is_same_v<T, double>) {
       return body(sharing, std::type_identity<double>());

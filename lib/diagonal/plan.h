@@ -8,8 +8,10 @@ namespace gausskl::impl {
 
 // Longer rows are summed piece by piece.
 inline constexpr size_t kPieceBytes = 4096;
-// The stack that one call's tiles share. Each is followed by a vector of slack.
-inline constexpr size_t kArenaBytes = 11 * (kPieceBytes + 64);
+// The stack that one call's tiles share. Each is followed by a vector of slack. Values leave room
+// for the scoring calls above them.
+inline constexpr size_t kValueArenaBytes = 9 * (kPieceBytes + 64);
+inline constexpr size_t kGradientArenaBytes = 10 * (kPieceBytes + 64);
 // The most rows of a tile that is summed or listed row by row.
 inline constexpr size_t kMostTileRows = 32;
 
@@ -42,7 +44,7 @@ struct Demand {
   bool weight_is_of_q = false;   // whether a term's weight depends on q's spread alone
   bool for_values = true;        // only those loops hoist, follow lists and read half precision
   bool by_columns = false;       // every array must be evenly spaced, with a vector's worth of rows
-  bool has_fixed_shape = false;  // whether the tile must depend on `length` alone
+  bool has_fixed_shape = false;  // whether the tile must not depend on the layouts
   bool past_cache = false;
 };
 
@@ -82,7 +84,10 @@ inline bool is_one_run(const Rows& array, const Demand& demand) {
 }
 
 inline Sharing choose_sharing(const Pairs& pairs, const Demand& demand, int32_t form) {
-  const bool fits = demand.length * bytes_of(pairs.p.computed_type()) <= kPieceBytes;
+  // Hoisted parts are whole rows, and conversions leave less room for those.
+  const bool converts = pairs.p.form != form || pairs.q.form != form;
+  const bool fits = demand.length * bytes_of(pairs.p.computed_type()) <=
+                    (converts ? kPieceBytes * 3 / 4 : kPieceBytes);
   const bool shares_q = demand.for_values && demand.rows > 2 && fits && !demand.by_columns &&
                         pairs.q.spread.is_fixed();
   if (shares_q && pairs.p.spread.is_fixed()) return Sharing::kParts;
@@ -101,9 +106,14 @@ inline Walk choose_walk(const Demand& demand, const Survey& survey) {
   if (demand.by_columns) return Walk::kColumns;
   if (demand.has_row_tier) return Walk::kRows;
   if (demand.length < demand.lanes || (survey.all_plain && !demand.sums_rows)) return Walk::kFlat;
+  if (!demand.for_values && !survey.any_spaced && demand.length < 16 * demand.lanes)
+    return Walk::kFlat;
   if (is_ragged(demand))
     return survey.any_spaced && demand.length > 2 * demand.lanes ? Walk::kRows : Walk::kFlat;
-  return survey.all_plain && demand.length <= 3 * demand.lanes ? Walk::kFlat : Walk::kRows;
+  return !survey.any_spaced && demand.length <= 3 * demand.lanes &&
+                 (survey.all_plain || demand.rows > 64)
+             ? Walk::kFlat
+             : Walk::kRows;
 }
 
 inline bool is_readable(const Rows& array, const Demand& demand, const Plan& plan) {
@@ -115,10 +125,9 @@ inline bool is_readable(const Rows& array, const Demand& demand, const Plan& pla
 
 inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles, bool is_bounded,
                         Plan& plan) {
-  constexpr size_t kMostTiles = 15;
-  const size_t bytes = demand.has_fixed_shape ? kArenaBytes / kMostTiles
-                       : tiles <= 5           ? 2 * kPieceBytes + 64
-                                              : kArenaBytes / tiles;
+  const size_t arena = demand.for_values ? kValueArenaBytes : kGradientArenaBytes;
+  constexpr size_t kLargest = 2 * kPieceBytes + 64;
+  const size_t bytes = tiles * kLargest <= arena ? kLargest : arena / tiles;
   plan.tile_size = (bytes / 64 - 1) * (element_bytes == 8 ? 8 : 16);
   plan.tile_rows = demand.rows;
   plan.tile_columns = demand.length;
@@ -171,10 +180,10 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
       demand.for_values && survey.all_halves && !pairs.p.in_double && conversions + hoisted == 0 &&
       demand.rows * demand.length >= demand.lanes && (survey.all_plain || plan.walk == Walk::kRows);
   plan.storage = reads_halves ? pairs.p.mean.type : computed;
-  plan.is_one_run =
-      plan.walk == Walk::kFlat ||
-      (plan.walk == Walk::kRows && survey.all_plain && conversions + hoisted == 0 &&
-       (is_ragged(demand) || (plan.storage != computed && demand.length <= 16 * demand.lanes)));
+  plan.is_one_run = plan.walk == Walk::kFlat ||
+                    (plan.walk == Walk::kRows && survey.all_plain && conversions + hoisted == 0 &&
+                     (is_ragged(demand) || demand.length <= 3 * demand.lanes ||
+                      (plan.storage != computed && demand.length <= 16 * demand.lanes)));
   plan.prefetches = demand.past_cache && !survey.any_spaced;
 
   // An input that the loops do not read as the computed type has a tile for when one is doubted.
@@ -190,7 +199,8 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
              : is_readable(array, demand, plan) ? Source::kInPlace
              : array.is_fixed()                 ? Source::kStagedOnce
                                                 : Source::kStagedEachTile;
-    tiles += source != Source::kInPlace || plan.storage != computed ? 1 : 0;
+    tiles +=
+        source != Source::kInPlace || demand.has_fixed_shape || plan.storage != computed ? 1 : 0;
     is_bounded |= !array.is_fixed() &&
                   (source == Source::kStagedEachTile || is_converted(pairs, input, plan.form));
     plan.is_listed |=

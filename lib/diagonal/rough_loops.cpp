@@ -10,14 +10,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 template <class T>
-RowTier<T> choose_rough_tier(LoopKey key) {
+RowTier<T> choose_rough_tier(const LoopKey& key) {
   return with_policies<T>(
-      key.divergence, key.form, [key]<class D, class Form>(D, Form) GAUSSKL_INLINE -> RowTier<T> {
-        if constexpr (HasRoughTier<D>) {
+      key.divergence, key.form, [&key]<class D, class Form>(D, Form) GAUSSKL_INLINE -> RowTier<T> {
+        if constexpr (least_rough_length_of<D, T>(Form::kLogarithmic) != SIZE_MAX) {
           using Tier = typename D::template Rough<Form, Vec<T>>;
           return with_variant<T, D, Form>(
               key, []<class S>(auto sharing, std::type_identity<S>) -> RowTier<T> {
-                return {row_loop<Tier, sharing, S, T>, hoist_loop<Tier, T>, Tier::kLogarithms};
+                return {row_loop<Tier, sharing, S, T>, column_loop<Tier, sharing, S, T>(),
+                        hoist_loop<Tier, T>, first_looks_close<Tier, sharing, S, T>,
+                        Tier::kLogarithms};
               });
         } else {
           return {};
@@ -25,8 +27,8 @@ RowTier<T> choose_rough_tier(LoopKey key) {
       });
 }
 
-template RowTier<float> choose_rough_tier<float>(LoopKey);
-template RowTier<double> choose_rough_tier<double>(LoopKey);
+template RowTier<float> choose_rough_tier<float>(const LoopKey&);
+template RowTier<double> choose_rough_tier<double>(const LoopKey&);
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

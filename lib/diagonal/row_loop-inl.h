@@ -23,54 +23,118 @@ HWY_INLINE SumAndProduct<V> operator+(SumAndProduct<V> a, SumAndProduct<V> b) {
   return {a.sum + b.sum, a.product * b.product};
 }
 
+// The value from a rough tier's sum and product. NaN if it is doubted.
+template <class V>
+HWY_INLINE V rough_value(V sum, V product, int logarithms) {
+  if (logarithms != 0) {
+    const auto binades = Binades<V>::of(product);
+    const V logarithm =
+        hn::MulAdd(binades.in_units(), splat<V>(Binades<V>::kUnit * std::numbers::ln2),
+                   log1p_near_zero(binades.remove_from(product) - splat<V>(1)));
+    sum = hn::NegMulAdd(logarithm, splat<V>(logarithms), sum);
+  }
+  const V value = sum * splat<V>(0.5);
+  return hn::IfThenElse(value < splat<V>(kLargestRoughKl), value, hn::NaN(hn::DFromV<V>()));
+}
+
+// A rough value stands if it is at least `least`. An exact one below `refused` shows that it would
+// not.
+template <class T>
+struct RoughLimits {
+  explicit RoughLimits(size_t length)
+      : least(static_cast<T>(kLeastRoughKl) * static_cast<T>(length)), refused(least * T{0.999}) {}
+
+  T least;
+  T refused;
+};
+
 template <class Tier, Sharing kSharing, class S, class T>
+HWY_INLINE bool first_looks_close(const Addresses& at) {
+  const auto first = [&](Input input, int standard) GAUSSKL_INLINE {
+    const bool is_read = kSharing != Sharing::kStandard || input < kMeanQ;
+    return is_read ? load<S>(Tag<T>(), at[input]) : splat<Vec<T>>(standard);
+  };
+  return Tier::looks_close(first(kSpreadP, 0), first(kSpreadQ, Tier::kUnit),
+                           first(kMeanP, 0) - first(kMeanQ, 0));
+}
+
+// The lane sums and products of one run. A doubted lane's sum is NaN. It calls fetch(offset) with
+// how far it has read after each block.
+template <class Tier, Unroll kUnroll, class Reader, class Fetch>
+HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch) {
+  using V = typename Reader::V;
+  using Term = SumAndProduct<V>;
+  const V one = splat<V>(1);
+  auto doubt = splat<Bits<V>>(0);
+  const auto term = [&](ptrdiff_t at) GAUSSKL_INLINE {
+    const TermParts<V> parts = reader.parts(at, doubt);
+    return Term{Tier::term(parts, reader.delta(at)), parts.spread};
+  };
+  LaneTotal<V> total;
+  V product = one;
+  ptrdiff_t next = strand.start;
+  each_block_of_row<kUnroll>(
+      strand.whole, strand.has_last, Term{splat<V>(-0.0), one},
+      [&]() GAUSSKL_INLINE { return term(std::exchange(next, next + strand.step)); },
+      [&]() GAUSSKL_INLINE {
+        const auto repeated = hn::FirstN(hn::DFromV<V>(), strand.repeated);
+        const Term last = term(strand.last);
+        return Term{hn::IfThenZeroElse(repeated, last.sum),
+                    hn::IfThenElse(repeated, one, last.product)};
+      },
+      [&](Term block) GAUSSKL_INLINE {
+        if constexpr (Tier::kLogarithms != 0) {
+          // The product stays near 1, and its powers of two go to the sum.
+          product *= block.product;
+          Tier::check_product(product, doubt);
+          const auto binades = Binades<V>::of(product);
+          product = binades.remove_from(product);
+          block.sum = hn::MulAdd(
+              binades.in_units(),
+              splat<V>(-Tier::kLogarithms * Binades<V>::kUnit * std::numbers::ln2), block.sum);
+        }
+        total.add(block.sum);
+        fetch(next);
+      });
+  check_finite(total.sum, doubt);
+  return Term{nan_where_doubted(total.sum, doubt, Tier::kDoubt), product};
+}
+
+// With kPacked, the strand's vectors lie one after another from the start of the run.
+template <class Tier, Sharing kSharing, class S, class T, bool kPacked = true>
 HWY_NOINLINE void row_loop(const Runs& runs, const Strand& given, Hoisted<T> hoisted,
                            T* HWY_RESTRICT sums, T* HWY_RESTRICT products) {
-  using V = Vec<T>;
-  using Term = SumAndProduct<V>;
-  const Tag<T> d;
-  const ptrdiff_t step = given.step;
+  const Strand strand{kPacked ? 0 : given.start,
+                      kPacked ? ptrdiff_t{kLanes<T> * sizeof(S)} : given.step,
+                      given.whole,
+                      given.has_last,
+                      given.last,
+                      std::min(given.repeated, kLanes<T>)};
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
-  const auto repeated = hn::FirstN(d, given.repeated);
-  const V one = splat<V>(1);
-  for (size_t run = 0; run < runs.count; ++run, sums += kLanes<T>, products += kLanes<T>) {
-    const RunReader<Tier, kSharing, S, T> reader(runs, run, hoisted);
-    auto doubt = splat<Bits<V>>(0);
-    const auto term = [&](ptrdiff_t at) GAUSSKL_INLINE {
-      const TermParts<V> parts = reader.parts(at, doubt);
-      return Term{Tier::term(parts, reader.delta(at)), parts.spread};
+  each_run<RunReader<Tier, kSharing, S, T>>(runs, hoisted, [&](const auto& reader) GAUSSKL_INLINE {
+    const auto fetch = [&](ptrdiff_t end) GAUSSKL_INLINE {
+      if (HWY_LIKELY(ahead == 0)) return;
+      constexpr size_t kEach =
+          kPacked ? std::min(kBlockVectors, kCacheLine / (kLanes<T> * sizeof(S))) : 1;
+      repeat<kBlockVectors / kEach>([&](size_t back) GAUSSKL_INLINE {
+        reader.fetch(end - static_cast<ptrdiff_t>((back + 1) * kEach) * strand.step + ahead);
+      });
     };
-    LaneTotal<V> total;
-    V product = one;
-    ptrdiff_t next = given.start;
-    ptrdiff_t fetched = next;
-    each_block_of_row(
-        given.whole, given.has_last, Term{splat<V>(-0.0), one},
-        [&]() GAUSSKL_INLINE { return term(std::exchange(next, next + step)); },
-        [&]() GAUSSKL_INLINE {
-          const Term last = term(given.last);
-          return Term{hn::IfThenZeroElse(repeated, last.sum),
-                      hn::IfThenElse(repeated, one, last.product)};
-        },
-        [&](Term block) GAUSSKL_INLINE {
-          if constexpr (Tier::kLogarithms != 0) {
-            // The product stays near 1, and its powers of two go to the sum.
-            product *= block.product;
-            Tier::check_product(product, doubt);
-            const auto binades = Binades<V>::of(product);
-            product = binades.remove_from(product);
-            block.sum = hn::MulAdd(
-                binades.in_units(),
-                splat<V>(-Tier::kLogarithms * Binades<V>::kUnit * std::numbers::ln2), block.sum);
-          }
-          total.add(block.sum);
-          if (HWY_LIKELY(ahead == 0)) return;
-#pragma GCC unroll 1
-          for (; fetched != next; fetched += step) reader.fetch(fetched + ahead);
-        });
-    check_finite(total.sum, doubt);
-    put(sums, nan_where_doubted(total.sum, doubt, Tier::kDoubt));
-    if constexpr (Tier::kLogarithms != 0) put(products, product);
+    const auto lanes =
+        sum_run<Tier, kPacked ? Unroll::kBlocks : Unroll::kNothing>(reader, strand, fetch);
+    put(std::exchange(sums, sums + kLanes<T>), lanes.sum);
+    if constexpr (Tier::kLogarithms != 0)
+      put(std::exchange(products, products + kLanes<T>), lanes.product);
+  });
+}
+
+template <class Tier, Sharing kSharing, class S, class T>
+constexpr RowLoop<T> column_loop() {
+  if constexpr (std::is_same_v<S, T> &&
+                (kSharing == Sharing::kNothing || kSharing == Sharing::kStandard)) {
+    return row_loop<Tier, kSharing, T, T, false>;
+  } else {
+    return nullptr;
   }
 }
 

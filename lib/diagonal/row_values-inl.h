@@ -9,34 +9,11 @@
 #define GAUSSKL_DIAGONAL_ROW_VALUES_INL_H
 #endif
 
+#include "diagonal/row_loop-inl.h"
 #include "diagonal/term_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
-
-template <class V>
-HWY_INLINE V rough_value(V sum, V product, int logarithms) {
-  if (logarithms != 0) {
-    const auto binades = Binades<V>::of(product);
-    const V logarithm =
-        hn::MulAdd(binades.in_units(), splat<V>(Binades<V>::kUnit * std::numbers::ln2),
-                   log1p_near_zero(binades.remove_from(product) - splat<V>(1)));
-    sum = hn::NegMulAdd(logarithm, splat<V>(logarithms), sum);
-  }
-  const V value = sum * splat<V>(0.5);
-  return hn::IfThenElse(value < splat<V>(kLargestRoughKl), value, hn::NaN(hn::DFromV<V>()));
-}
-
-// A rough value stands if it is at least `least`. An exact one below `refused` shows that it would
-// not.
-template <class T>
-struct RoughLimits {
-  explicit RoughLimits(size_t length)
-      : least(static_cast<T>(kLeastRoughKl) * static_cast<T>(length)), refused(least * T{0.999}) {}
-
-  T least;
-  T refused;
-};
 
 // For rows that are runs of their own. A value is NaN only if its pair is invalid.
 template <class T>
@@ -47,7 +24,7 @@ class RowValues {
         tiles_(tiles),
         limits_(demand.length),
         strand_(along_row<T>(demand.length, bytes_of(tiles.plan().storage))),
-        first_(demand.has_row_tier ? Tier::kRough : Tier::kExact) {
+        first_(demand.has_row_tier ? Tier::kUnknown : Tier::kExact) {
     if (demand.has_row_tier) rough_ = choose_rough_tier<T>(tiles.key());
   }
 
@@ -56,6 +33,7 @@ class RowValues {
     count_ = tiles_.runs().count;
     all_ = ~RowSet{0} >> (64 - count_);
     bool valid = true;
+    if (first_ == Tier::kUnknown) sample();
     if (HWY_LIKELY(first_ == Tier::kRough)) {
       rough(all_, values_);
       if (HWY_UNLIKELY(rows_not_below(limits_.least) != all_)) valid = settle_rough();
@@ -73,7 +51,7 @@ class RowValues {
   using V = Vec<T>;
   using RowSet = uint64_t;
   static constexpr size_t N = kLanes<T>;
-  enum class Tier : uint8_t { kRough, kExact, kGuarded };
+  enum class Tier : uint8_t { kUnknown, kRough, kExact, kGuarded };
 
   static size_t size_of(RowSet rows) { return hwy::PopCount(rows); }
   template <class Body>
@@ -96,6 +74,15 @@ class RowValues {
   }
   [[nodiscard]] HWY_INLINE RowSet nan_rows() const {
     return rows_where([](V v) GAUSSKL_INLINE { return hn::IsNaN(v); });
+  }
+
+  // Guesses from the first vector, so that a call on a few close pairs does not pay twice.
+  HWY_INLINE void sample() {
+    rough_parts_ = tiles_.hoist(choose_rough_tier<T>);
+    Addresses first;
+    repeat<kInputCount>([&](size_t input)
+                            GAUSSKL_INLINE { first[input] = tiles_.runs().at(0, input); });
+    first_ = rough_.looks_close(first) ? Tier::kExact : Tier::kRough;
   }
 
   HWY_NOINLINE bool settle_rough() {
@@ -146,7 +133,8 @@ class RowValues {
   static HWY_INLINE V fold(const T* lanes, size_t rows) {
     const Tag<T> d;
     const auto row = [lanes](size_t i) GAUSSKL_INLINE { return hn::Load(Tag<T>(), lanes + i * N); };
-    if (rows == N) return fold_leaves<N, Join>(0, row);
+    // Lanes past the last row hold anything, and reach no result.
+    if (4 * rows > N) return fold_leaves<N, Join>(0, row);
     V folded = splat<V>(1);
     for (size_t i = rows; i-- > 0;)
       folded = hn::IfThenElse(hn::FirstN(d, i + 1), fold_lanes<Join>(row(i)), folded);
@@ -155,7 +143,6 @@ class RowValues {
 
   // Packs their values from out[0].
   HWY_NOINLINE void rough(RowSet rows, T* out) {
-    if (!std::exchange(has_rough_parts_, true)) rough_parts_ = tiles_.hoist(choose_rough_tier<T>);
     run(rough_, rough_parts_, rows);
     const size_t count = size_of(rows);
     for (size_t i = 0; i < count; i += N) {
@@ -173,7 +160,7 @@ class RowValues {
     const size_t length = runs.length;
     if (rows == all_ && tiles_.plan().is_one_run) {
       runs.length *= std::exchange(runs.count, 1);
-      if (tiles_.exact_terms(runs, tiles_.packed(tiles_.terms())))
+      if (tiles_.exact_terms(runs, tiles_.packed(tiles_.terms())) == 0)
         return sum_rows(tiles_.terms(), count_, length, values_);
     }
     if (exact_.hoist == nullptr) exact_ = choose_exact_tier<T>(tiles_.key());
@@ -192,18 +179,18 @@ class RowValues {
     each_row(rows, [&](size_t row, size_t) HWY_ATTR {
       for (size_t input = 0; input < kInputCount; ++input) picked_[0][input] = all.at(row, input);
       const bool sure = tiles_.exact_terms({{}, picked_, 1, all.length, all.ahead},
-                                           tiles_.packed(tiles_.terms()));
+                                           tiles_.packed(tiles_.terms())) == 0;
       sum_rows(tiles_.terms(), 1, all.length, values_ + row);
       if (!sure) values_[row] = kNaN<T>;
     });
   }
 
-  // Settles those that are invalid or infinite, and returns the rest.
+  // Settles those that need no arithmetic, and returns the rest.
   HWY_INLINE RowSet screened(RowSet rows) {
     RowSet rest = 0;
     each_row(rows, [&](size_t row, size_t) GAUSSKL_INLINE {
       values_[row] = screen_run<T>(pairs_, tiles_.guarded_run(row));
-      rest |= RowSet{values_[row] == 0} << row;
+      rest |= RowSet{values_[row] < 0} << row;
     });
     return rest;
   }
@@ -212,7 +199,8 @@ class RowValues {
   HWY_INLINE RowSet guarded(RowSet rows) {
     RowSet special = 0;
     each_row(rows, [&](size_t row, size_t) GAUSSKL_INLINE {
-      special |= RowSet{tiles_.guarded_terms(row, tiles_.terms()).special} << row;
+      special |= RowSet{tiles_.guarded_terms(tiles_.guarded_run(row), tiles_.terms()).special}
+                 << row;
       sum_rows(tiles_.terms(), 1, tiles_.runs().length, values_ + row);
     });
     return special;
@@ -223,7 +211,6 @@ class RowValues {
   RoughLimits<T> limits_;
   Strand strand_;
   Tier first_;
-  bool has_rough_parts_ = false;
   RowTier<T> rough_;
   RowTier<T> exact_;
   Hoisted<T> rough_parts_;

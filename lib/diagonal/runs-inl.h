@@ -42,8 +42,11 @@ inline constexpr size_t kPrefetchBytes = 2304;
 // Calls body(i) on the start of each vector of a run. The last may overlap the one before.
 template <class T, class Body>
 HWY_INLINE void each_vector(size_t length, Body body) {
-  loop<false>(0, length, kLanes<T>,
-              [&](size_t next) GAUSSKL_INLINE { body(std::min(next, length - kLanes<T>)); });
+  const size_t last = length - kLanes<T>;
+  for (size_t i = 0;; i = std::min(i + kLanes<T>, last)) {
+    body(i);
+    if (i == last) return;
+  }
 }
 
 template <class T>

@@ -12,51 +12,61 @@ namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
 template <class Tier, Sharing kSharing, class S, class T>
-HWY_NOINLINE bool term_loop(const Runs& runs, Hoisted<T> hoisted, Stream out) {
+HWY_NOINLINE uint64_t term_loop(const Runs& runs, Hoisted<T> hoisted, Stream out) {
   using V = Vec<T>;
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
-  const size_t length = runs.length;
+  // Each term is one long chain, so several take turns where there are registers for them.
+  constexpr size_t kAtOnce = std::is_same_v<S, T> && N * sizeof(T) == 64 ? 4 : 2;
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
-  auto doubt = splat<Bits<V>>(0);
-  V sum = hn::Zero(d);
-  for (size_t run = 0; run < runs.count; ++run) {
-    const RunReader<Tier, kSharing, S, T> reader(runs, run, hoisted);
-    T* HWY_RESTRICT terms = reinterpret_cast<T*>(const_cast<std::byte*>(out.at(run)));
-    const auto term = [&](size_t i) GAUSSKL_INLINE {
-      const auto at = static_cast<ptrdiff_t>(i * sizeof(S));
-      return Tier::term(reader.parts(at, doubt), reader.delta(at));
-    };
-    size_t i = 0;
+  uint64_t doubted = 0;
+  size_t chunk = 0;
+  each_run<RunReader<Tier, kSharing, S, T>>(runs, hoisted, [&](const auto& reader) GAUSSKL_INLINE {
+    T* HWY_RESTRICT terms = reinterpret_cast<T*>(const_cast<std::byte*>(out.first));
+    out.first += out.stride;
+    for (size_t i = 0; i < runs.length; ++chunk) {
+      const size_t end = end_of_chunk<T>(runs, i);
+      auto doubt = splat<Bits<V>>(0);
+      V sum = hn::Zero(d);
+      const auto term = [&](size_t element) GAUSSKL_INLINE {
+        const auto at = static_cast<ptrdiff_t>(element * sizeof(S));
+        return Tier::term(reader.parts(at, doubt), reader.delta(at));
+      };
 #pragma GCC unroll 1
-    for (; i + 2 * N <= length; i += 2 * N) {
-      const V first = term(i);
-      const V second = term(i + N);
-      hn::StoreU(first, d, terms + i);
-      hn::StoreU(second, d, terms + i + N);
-      sum += first + second;
-      if (HWY_LIKELY(ahead == 0)) continue;
-      for (size_t line = 0; line < 2 * N * sizeof(S); line += kCacheLine) {
-        reader.fetch(static_cast<ptrdiff_t>(i * sizeof(S) + line) + ahead);
+      for (; i + kAtOnce * N <= end; i += kAtOnce * N) {
+        V some[kAtOnce];
+        repeat<kAtOnce>([&](size_t k) GAUSSKL_INLINE { some[k] = term(i + k * N); });
+        V block = some[0];
+        repeat<kAtOnce>([&](size_t k) GAUSSKL_INLINE {
+          hn::StoreU(some[k], d, terms + i + k * N);
+          if (k > 0) block += some[k];
+        });
+        sum += block;
+        if (HWY_LIKELY(ahead == 0)) continue;
+        for (size_t line = 0; line < kAtOnce * N * sizeof(S); line += kCacheLine) {
+          reader.fetch(static_cast<ptrdiff_t>(i * sizeof(S) + line) + ahead);
+        }
       }
+#pragma GCC unroll 1
+      for (; i < end; i += N) {
+        const size_t start = std::min(i, end - N);
+        const V last = term(start);
+        hn::StoreU(last, d, terms + start);
+        sum += last;
+      }
+      check_finite(sum, doubt);
+      doubted |= uint64_t{!hn::AllTrue(d, trusted<V>(doubt, Tier::kDoubt))} << chunk % 64;
     }
-    loop<false>(i, length, N, [&](size_t next) GAUSSKL_INLINE {
-      const size_t start = std::min(next, length - N);
-      const V last = term(start);
-      hn::StoreU(last, d, terms + start);
-      sum += last;
-    });
-  }
-  check_finite(sum, doubt);
-  return hn::AllTrue(d, trusted<V>(doubt, Tier::kDoubt));
+  });
+  return doubted;
 }
 
 }  // namespace
 
 template <class T>
-TermLoop<T> choose_term_loop(LoopKey key) {
+TermLoop<T> choose_term_loop(const LoopKey& key) {
   return with_policies<T>(
-      key.divergence, key.form, [key]<class D, class Form>(D, Form) GAUSSKL_INLINE {
+      key.divergence, key.form, [&key]<class D, class Form>(D, Form) GAUSSKL_INLINE {
         return with_variant<T, D, Form>(
             key, []<class S>(auto sharing, std::type_identity<S>) -> TermLoop<T> {
               return term_loop<ExactTierFor<D, Form, sharing, Vec<T>>, sharing, S, T>;
@@ -64,8 +74,8 @@ TermLoop<T> choose_term_loop(LoopKey key) {
       });
 }
 
-template TermLoop<float> choose_term_loop<float>(LoopKey);
-template TermLoop<double> choose_term_loop<double>(LoopKey);
+template TermLoop<float> choose_term_loop<float>(const LoopKey&);
+template TermLoop<double> choose_term_loop<double>(const LoopKey&);
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

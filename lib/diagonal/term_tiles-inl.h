@@ -6,6 +6,8 @@
 #define GAUSSKL_DIAGONAL_TERM_TILES_INL_H
 #endif
 
+#include <optional>
+
 #include "diagonal/guarded-inl.h"
 #include "diagonal/loops-inl.h"
 #include "diagonal/tiles-inl.h"
@@ -23,19 +25,17 @@ HWY_INLINE Demand demand_for(const Pairs& pairs, size_t rows, size_t length, boo
                 .past_cache = is_past_cache(pairs)};
   with_divergence(pairs.divergence, [&]<class D>(D) GAUSSKL_INLINE {
     demand.weight_is_of_q = D::kWeightIsOfQ;
-    if constexpr (HasRoughTier<D>) {
-      demand.has_row_tier =
-          sums_rows && D::template has_rough_tier<T>(form_info(pairs.common_form()), length);
-    }
+    demand.has_row_tier = sums_rows && length >= least_rough_length_of<D, T>(
+                                                     form_info(pairs.common_form()).logarithmic);
   });
   return demand;
 }
 
 template <class T>
-class TermTiles : public Tiles<T> {
+class TermTiles : public Tiles<T, kValueArenaBytes> {
  public:
   HWY_INLINE TermTiles(const Pairs& pairs, const Demand& demand)
-      : Tiles<T>(pairs, demand), pairs_(pairs), terms_(this->take_tile()) {}
+      : Tiles<T, kValueArenaBytes>(pairs, demand), pairs_(pairs), terms_(this->take_tile()) {}
 
   [[nodiscard]] LoopKey key() const {
     const Plan& plan = this->plan();
@@ -44,7 +44,7 @@ class TermTiles : public Tiles<T> {
   [[nodiscard]] T* terms() const { return terms_; }
 
   // Computes a tier's shared parts. The first tile must be loaded.
-  HWY_INLINE Hoisted<T> hoist(RowTier<T> (*choose)(LoopKey)) {
+  HWY_INLINE Hoisted<T> hoist(RowTier<T> (*choose)(const LoopKey&)) {
     const Plan& plan = this->plan();
     if (HWY_LIKELY(plan.sharing == Sharing::kNothing || plan.sharing == Sharing::kStandard))
       return {};
@@ -61,8 +61,8 @@ class TermTiles : public Tiles<T> {
     return parts_;
   }
 
-  // Returns whether it trusts them all.
-  HWY_INLINE bool exact_terms(const Runs& runs, Stream out) {
+  // Returns the chunks that it doubts.
+  HWY_INLINE uint64_t exact_terms(const Runs& runs, Stream out) {
     if (term_loop_ == nullptr) term_loop_ = choose_term_loop<T>(key());
     return term_loop_(runs, exact_parts(), out);
   }
@@ -76,29 +76,39 @@ class TermTiles : public Tiles<T> {
     out.length = this->runs().length;
     return out;
   }
-  HWY_INLINE Findings guarded_terms(size_t run, T* out) {
+  HWY_INLINE Findings guarded_terms(const GuardedRun& run, T* out) {
     if (guarded_loop_ == nullptr)
       guarded_loop_ = choose_guarded_loop<T>(pairs_.divergence, this->plan().form);
-    return guarded_loop_(pairs_, guarded_run(run), out);
+    return guarded_loop_(pairs_, run, out);
   }
 
   // Writes every term of the tile, and returns whether all are valid. Doubts tend to come together,
-  // so it starts with the loop that the last tile needed.
+  // so it starts with the loop that most of the last tile needed.
   HWY_INLINE bool all_terms(Stream out) {
-    return (HWY_LIKELY(!was_doubted_) && HWY_LIKELY(exact_terms(this->runs(), out))) ||
-           all_guarded_terms(out);
+    const uint64_t doubted =
+        HWY_UNLIKELY(was_doubted_) ? ~uint64_t{0} : exact_terms(this->runs(), out);
+    return HWY_LIKELY(doubted == 0) || redo_chunks(doubted, out);
   }
 
  private:
-  HWY_NOINLINE bool all_guarded_terms(Stream out) {
+  HWY_NOINLINE bool redo_chunks(uint64_t doubted, Stream out) {
+    const Runs& runs = this->runs();
     bool valid = true;
-    was_doubted_ = false;
-    for (size_t run = 0; run < this->runs().count; ++run) {
-      const Findings findings =
-          guarded_terms(run, reinterpret_cast<T*>(const_cast<std::byte*>(out.at(run))));
-      was_doubted_ |= findings.doubted;
-      valid &= !findings.invalid;
+    size_t chunks = 0;
+    size_t needed = 0;
+    for (size_t run = 0; run < runs.count; ++run) {
+      std::optional<GuardedRun> whole;
+      for (size_t begin = 0; begin < runs.length; begin = end_of_chunk<T>(runs, begin), ++chunks) {
+        if ((doubted >> chunks % 64 & 1) == 0) continue;
+        if (!whole) whole = guarded_run(run);
+        const Findings findings =
+            guarded_terms(whole->template part<T>({begin, end_of_chunk<T>(runs, begin)}),
+                          reinterpret_cast<T*>(const_cast<std::byte*>(out.at(run))) + begin);
+        needed += findings.doubted ? 1 : 0;
+        valid &= !findings.invalid;
+      }
     }
+    was_doubted_ = 2 * needed > chunks;
     return valid;
   }
 

@@ -75,8 +75,9 @@ class TermWriter {
 
 template <class T>
 void terms(const Pairs& pairs, Range rows, Range columns, const Sink& out, Report& report) {
+  if (rows.size() == 0) return;
   const std::array outputs{&out};
-  each_layout<T>(pairs, outputs, rows, [&](Range part, bool by_columns) GAUSSKL_INLINE {
+  each_layout<T>(pairs, outputs, rows, [&](Range part, bool by_columns) HWY_ATTR {
     Demand demand = demand_for<T>(pairs, part.size(), columns.size(), false);
     demand.own_tiles = 2;
     demand.by_columns = by_columns;

@@ -46,7 +46,7 @@ HWY_NOINLINE void convert_runs(int32_t form, const Runs& runs, size_t input, siz
   });
 }
 
-template <class T>
+template <class T, size_t kArenaBytes>
 class Tiles {
  public:
   HWY_INLINE Tiles(const Pairs& pairs, const Demand& demand)
@@ -78,12 +78,16 @@ class Tiles {
   }
 
   HWY_INLINE void load(Range rows, Range columns) {
-    rows_ = rows;
-    columns_ = columns;
+    // Field by field: a wider copy would wait for the stores that have just made them.
+    rows_.begin = rows.begin;
+    rows_.end = rows.end;
+    columns_.begin = columns.begin;
+    columns_.end = columns.end;
     const bool by_columns = plan_.walk == Walk::kColumns;
-    runs_.count = plan_.walk == Walk::kFlat ? 1 : (by_columns ? columns : rows).size();
-    runs_.length =
-        plan_.walk == Walk::kFlat ? std::max(N, size()) : (by_columns ? rows : columns).size();
+    runs_.count = plan_.walk == Walk::kFlat ? 1 : by_columns ? columns.size() : rows.size();
+    runs_.length = plan_.walk == Walk::kFlat ? std::max(N, size())
+                   : by_columns              ? rows.size()
+                                             : columns.size();
     repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
       const Source source = plan_.sources[input];
       if (HWY_LIKELY(source == Source::kInPlace)) {
@@ -261,6 +265,9 @@ HWY_INLINE void each_layout(const Pairs& pairs, std::span<const Sink* const> out
     for (const Sink* out : outputs) visit(*out);
     if (weights != nullptr) visit(*weights);
   };
+  bool any_scattered = false;
+  each_array([&](const auto& array) GAUSSKL_INLINE { any_scattered |= array.scattered; });
+  if (HWY_LIKELY(!any_scattered)) return body(rows, false);
   int lead = 0;
   each_array([&](const auto& array) GAUSSKL_INLINE {
     lead += array.has_packed_columns() ? 1 : array.has_packed_rows() && !array.is_fixed() ? -1 : 0;

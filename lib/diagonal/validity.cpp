@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "diagonal/validity.cpp"
 #include <hwy/foreach_target.h>
 
+#include "diagonal/runs-inl.h"
 #include "diagonal/validity-inl.h"
 #include "math/row_sums-inl.h"
 #include "math/staging-inl.h"
@@ -14,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-// Adds to each row's mark: 1 for each element that is a point, and NaN if one is invalid.
+// Adds to each row's mark: at least 1 if an element is a point, and NaN if one is invalid.
 template <class T>
 void mark_rows(const Batch& batch, Range rows, Range columns, T* out) {
   using V = Vec<T>;
@@ -38,22 +39,33 @@ void mark_rows(const Batch& batch, Range rows, Range columns, T* out) {
   const size_t width =
       std::min(columns.size(),
                batch.mean.has_packed_columns() || batch.spread.has_packed_columns() ? N : kTile);
-  for (size_t row = rows.begin; row < rows.end; row += kTile / width) {
-    const Range tile{row, std::min(rows.end, row + kTile / width)};
+  const auto is_in_place = [width](const Rows& array) {
+    return array.is_plain(width) && array.type == kTypeOf<T>;
+  };
+  const size_t at_once =
+      kTile / (is_in_place(batch.mean) && is_in_place(batch.spread) ? std::min(width, N) : width);
+  for (size_t row = rows.begin; row < rows.end; row += at_once) {
+    const Range tile{row, std::min(rows.end, row + at_once)};
     for (size_t column = columns.begin; column < columns.end; column += width) {
       const Range part{column, std::min(columns.end, column + width)};
       const T* mean = elements(batch.mean, tile, part, means);
       const T* spread = elements(batch.spread, tile, part, spreads);
-      const size_t count = std::max(tile.size() * part.size(), N);
-      for (size_t next = 0; next < count; next += N) {
-        const size_t i = std::min(next, count - N);
+      const auto mark = [&](size_t i) GAUSSKL_INLINE {
         const V value = hn::LoadU(d, spread + i);
-        hn::StoreU(
-            hn::IfThenElse(test.is_valid(hn::LoadU(d, mean + i), value),
-                           hn::IfThenElseZero(test.is_point(value), splat<V>(1)), hn::NaN(d)),
-            d, marks + i);
+        return hn::IfThenElse(test.is_valid(hn::LoadU(d, mean + i), value),
+                              hn::IfThenElseZero(test.is_point(value), splat<V>(1)), hn::NaN(d));
+      };
+      const size_t length = part.size();
+      if (length < N) {
+        each_vector<T>(std::max(tile.size() * length, N),
+                       [&](size_t i) GAUSSKL_INLINE { hn::StoreU(mark(i), d, marks + i); });
       }
-      sum_rows(marks, tile.size(), part.size(), means);
+      for (size_t i = 0; length >= N && i < tile.size(); ++i) {
+        V sum = hn::Zero(d);
+        each_vector<T>(length, [&](size_t j) GAUSSKL_INLINE { sum += mark(i * length + j); });
+        put(marks + i * N, sum);
+      }
+      sum_rows(marks, tile.size(), std::min(length, N), means);
       for (size_t i = 0; i < tile.size(); ++i) out[row - rows.begin + i] += means[i];
     }
   }

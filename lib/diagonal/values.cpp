@@ -102,13 +102,20 @@ void sum_part(const Pairs& pairs, Range rows, Range part, CompensatedSum* sums) 
   const size_t pieces = part.size() / kPiece;
   T values[kLongRowsAtOnce];
   size_t column = part.begin;
-  if (pieces > rows.size() || (past_cache && !pairs.p.mean.has_packed_columns())) {
-    for (size_t row = rows.begin; row < rows.end; ++row) {
-      const Pairs reshaped = pieces_as_rows<T>(pairs, row, column);
-      for (size_t first = 0; first < pieces; first += kLongRowsAtOnce) {
-        const Range some{first, std::min(pieces, first + kLongRowsAtOnce)};
+  const auto follows_on = [&](const Rows& array) {
+    return array.is_constant() || array.is_plain(pieces * kPiece);
+  };
+  const bool is_one_run = pieces != 0 && follows_on(pairs.p.mean) && follows_on(pairs.p.spread) &&
+                          follows_on(pairs.q.mean) && follows_on(pairs.q.spread);
+  if (is_one_run || pieces > rows.size() || (past_cache && !pairs.p.mean.has_packed_columns())) {
+    const size_t together = is_one_run ? rows.size() : 1;
+    for (size_t row = 0; row < rows.size(); row += together) {
+      const Pairs reshaped = pieces_as_rows<T>(pairs, rows.begin + row, column);
+      for (size_t first = 0; first < together * pieces; first += kLongRowsAtOnce) {
+        const Range some{first, std::min(together * pieces, first + kLongRowsAtOnce)};
         sums_of_piece(reshaped, past_cache, some, {0, kPiece}, values);
-        for (size_t i = 0; i < some.size(); ++i) sums[row - rows.begin].add(values[i]);
+        for (size_t i = 0; i < some.size(); ++i)
+          sums[row + static_cast<uint32_t>(first + i) / pieces].add(values[i]);
       }
     }
     column += pieces * kPiece;

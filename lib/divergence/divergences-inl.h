@@ -2,7 +2,7 @@
 //
 //   parts        its diagonal term's parts, for two trusted spreads of a form that compares exactly
 //   kWeightIsOfQ if so, the weight is the form's own for q, and the other part is `spread_part`
-//   Rough        optionally, a rough tier for the rows that `has_rough_tier` accepts
+//   Rough        optionally, a rough tier for rows from `least_rough_length`
 //   value        its formula, in the primitives of any kernel's pair: full, careful or wide
 //   gradient     likewise
 //   kDirections  the KL divergences whose features a bank joins for it
@@ -20,7 +20,13 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
 template <class D>
-concept HasRoughTier = requires { D::template has_rough_tier<float>(forms[0], 0); };
+concept HasRoughTier = requires { D::template least_rough_length<float>(false); };
+
+template <class D, class T>
+constexpr size_t least_rough_length_of(bool logarithmic) {
+  if constexpr (HasRoughTier<D>) return D::template least_rough_length<T>(logarithmic);
+  return SIZE_MAX;
+}
 
 // Calls body(policy).
 template <class Body>

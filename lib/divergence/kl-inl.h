@@ -19,8 +19,8 @@ struct Kl {
   template <class Form, class V>
   using Rough = RoughKl<Form, V>;
   template <class T>
-  static constexpr bool has_rough_tier(const FormInfo& form, size_t length) {
-    return has_rough_kl<T>(form, length);
+  static constexpr size_t least_rough_length(bool logarithmic) {
+    return HWY_NAMESPACE::least_rough_length<T>(logarithmic);
   }
 
   template <class Form, class V>

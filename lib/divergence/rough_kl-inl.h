@@ -24,20 +24,21 @@ inline constexpr double kLargestRoughKl = 3e27;
 template <class Form, class V>
 struct RoughKl {
   // A plain spread below this has a normal reciprocal.
-  static constexpr uint64_t kDoubt =
-      Form::kLogarithmic ? kExponentDoubt<V> : (2 * kExponentBias<V> - 1) * kBinade<V>;
+  static constexpr uint64_t kDoubt = [] {
+    if constexpr (Form::kLogarithmic) return ShortExp<V, 2>::kDoubt;
+    return (2 * kExponentBias<V> - 1) * kBinade<V>;
+  }();
   static constexpr int kUnit = Form::kUnit;
   static constexpr double kUnitWeight = 1;
   // The logarithm of the product of the ratios is subtracted this many times.
   static constexpr int kLogarithms = Form::kLogarithmic ? 0 : Form::kVariancePower == 2 ? 2 : 1;
 
-  // For a logarithmic form these are eˣ − 1 − x and 1/vq.
+  // For a logarithmic form these are eˣ − 1 − x and 1/σq.
   static HWY_INLINE V spread(V p, V q, Bits<V>& doubt) {
     if constexpr (Form::kLogarithmic) {
-      const V x = Form::log_variance(p - q);
-      check_exponent(x, doubt);
-      const ShortExp<V> ratio(x);
-      return hn::MulAdd(ratio.power, ratio.rest, splat<V>(-1) - x);
+      const V x = p - q;
+      const ShortExp<V, 2 * Form::kVariancePower> ratio(x, doubt);
+      return hn::MulAdd(ratio.power, ratio.rest, splat<V>(-1) - Form::log_variance(x));
     } else {
       // A zero shows in the product, but two negative spreads would not.
       raise_doubt(doubt, bits_of(p));
@@ -48,8 +49,7 @@ struct RoughKl {
   // For the others they are the ratio of the spreads, and 1/vq or its root.
   static HWY_INLINE V weight(V q, Bits<V>& doubt) {
     if constexpr (Form::kLogarithmic) {
-      check_exponent(Form::log_variance(q), doubt);
-      const ShortExp<V> inverse(hn::Neg(Form::log_variance(q)));
+      const ShortExp<V, -Form::kVariancePower, true> inverse(q, doubt);
       return inverse.power * inverse.rest;
     } else {
       return Form::kVariancePower < 0 ? q : splat<V>(1) / q;
@@ -57,6 +57,16 @@ struct RoughKl {
   }
   static HWY_INLINE TermParts<V> parts(V p, V q, Bits<V>& doubt) {
     return {spread(p, q, doubt), weight(q, doubt)};
+  }
+
+  // A cheap guess from one vector that the row is too close for this tier.
+  static HWY_INLINE bool looks_close(V p, V q, V delta) {
+    const V half = splat<V>(0.5);
+    const V size = Form::kLogarithmic ? splat<V>(1) : q;
+    const V square = Form::kVariancePower < 0 ? delta * delta * q * q : delta * delta;
+    const V variance = Form::kVariancePower == 2 ? size * size : size;
+    return hn::AllTrue(hn::DFromV<V>(),
+                       hn::And(hn::Abs(p - q) < half * size, square < half * variance));
   }
 
   // Trusts half the exponent range. A partial product that left the whole range came back by a
@@ -69,21 +79,23 @@ struct RoughKl {
 
   static HWY_INLINE V term(TermParts<V> parts, V delta) {
     const V one = splat<V>(1);
-    if constexpr (kLogarithms == 2) {
-      const V z = delta * parts.weight;
-      return hn::MulAdd(z, z, hn::MulSub(parts.spread, parts.spread, one));
-    } else {
-      return term_of<V>({kLogarithms == 0 ? parts.spread : parts.spread - one, parts.weight},
-                        delta);
-    }
+    const V z = delta * parts.weight;
+    if constexpr (kLogarithms == 1) return hn::MulAdd(z, delta, parts.spread - one);
+    return hn::MulAdd(
+        z, z, kLogarithms == 2 ? hn::MulSub(parts.spread, parts.spread, one) : parts.spread);
   }
 };
 
+template <class T>
+constexpr bool has_rough_kl(bool logarithmic) {
+  return !logarithmic || kExpSteps<T> != 0;
+}
+
 // On shorter rows it gains nothing, and for a plain form its bound does not hold.
 template <class T>
-constexpr bool has_rough_kl(const FormInfo& form, size_t length) {
-  constexpr size_t N = kLanes<T>;
-  return length >= std::max<size_t>(form.logarithmic ? N + N / 2 : 3 * N, 16);
+constexpr size_t least_rough_length(bool logarithmic) {
+  return has_rough_kl<T>(logarithmic) ? std::max<size_t>((logarithmic ? 3 : 4) * kLanes<T>, 24)
+                                      : SIZE_MAX;
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -28,10 +28,17 @@ class GradientTiles {
       if (!job.targets[i].wanted() && unwanted == nullptr) unwanted = tiles_.take_tile();
       results_[i] = job.targets[i].wanted() ? tiles_.take_tile() : unwanted;
     }
+    const bool converts =
+        job.pairs.p.form != job.pairs.q.form || job.pairs.p.form != tiles_.plan().form;
     const bool standard = tiles_.plan().sharing == Sharing::kStandard;
     with_policies<T>(job.pairs.divergence, tiles_.plan().form, [&]<class D, class Form>(D, Form) {
-      loop_ =
-          standard ? gradient_loop<D, Form, D::kWeightIsOfQ, T> : gradient_loop<D, Form, false, T>;
+      const auto choose = [standard](auto converted) -> decltype(loop_) {
+        if (standard) return gradient_loop<D, Form, D::kWeightIsOfQ, converted, T>;
+        return gradient_loop<D, Form, false, converted, T>;
+      };
+      // Only variances are converted to.
+      using MayConvert = std::bool_constant<!Form::kLogarithmic && Form::kVariancePower == 1>;
+      loop_ = converts ? choose(MayConvert()) : choose(std::false_type());
       guarded_loop_ = guarded_gradient_loop<D, Form, T>;
     });
   }
@@ -51,7 +58,7 @@ class GradientTiles {
       for (size_t column = 0; column < dim;) {
         const Range part = tiles_.next_columns(column, dim);
         load(block, part);
-        if (HWY_UNLIKELY(has_invalid || was_doubted_ || !loop_(tiles_.runs(), streams_))) {
+        if (HWY_UNLIKELY(has_invalid || was_doubted_ || !compute())) {
           if (!std::exchange(is_marked, true)) {
             const size_t before = report.invalid_count;
             mark_pairs(job_.pairs, block, {0, dim}, row_marks_);
@@ -80,19 +87,38 @@ class GradientTiles {
       if (!std::exchange(has_weights_, true))
         stage_rows(upstream, {0, tiles_.plan().tile_rows}, {0, tiles_.plan().tile_columns},
                    weights_);
-      streams_.weights = {tiles_.packed(weights_).first, 0};
+      weight_runs_ = {tiles_.packed(weights_).first, 0};
     } else if (job_.per_term || job_.pairs.dim() == 1) {
-      streams_.weights = tiles_.lies_in_runs(upstream) ? tiles_.in_place(upstream)
-                                                       : tiles_.copy_in(upstream, weights_);
+      weight_runs_ = tiles_.lies_in_runs(upstream) ? tiles_.in_place(upstream)
+                                                   : tiles_.copy_in(upstream, weights_);
     } else {
-      streams_.weights = tiles_.copy_in(along_rows(upstream), weights_);
+      weight_runs_ = tiles_.copy_in(along_rows(upstream), weights_);
     }
     for (size_t i = 0; i < kInputCount; ++i) {
       const Target& target = job_.targets[i];
       is_direct_[i] = target.wanted() && target.sums == nullptr && tiles_.lies_in_runs(target.rows);
-      streams_.out[i] = is_direct_[i] ? tiles_.in_place(target.rows) : tiles_.packed(results_[i]);
-      streams_.slopes[i] = tiles_.slopes(i);
+      out_runs_[i] = is_direct_[i] ? tiles_.in_place(target.rows) : tiles_.packed(results_[i]);
     }
+  }
+
+  HWY_INLINE void locate(size_t run, GradientRun& at) const {
+    repeat<kInputCount>([&](size_t i) GAUSSKL_INLINE {
+      at.compared[i] = tiles_.runs().streams[i].at(run);
+      at.slopes[i] = tiles_.slopes(i).at(run);
+      at.out[i] = out_runs_[i].at(run);
+    });
+    at.weights = weight_runs_.at(run);
+    at.length = tiles_.runs().length;
+  }
+
+  // Returns false if anything is doubted.
+  HWY_INLINE bool compute() const {
+    GradientRun at;
+    for (size_t run = 0; run < tiles_.runs().count; ++run) {
+      locate(run, at);
+      if (!loop_(at)) return false;
+    }
+    return true;
   }
 
   // Repeats each row's one element for every column.
@@ -114,18 +140,12 @@ class GradientTiles {
     const Stream marks = tiles_.copy_in(along_rows(row_marks), marks_);
     was_doubted_ = false;
     for (size_t run = 0; run < tiles_.runs().count; ++run) {
-      GuardedGradientRun at{.given = {},
-                            .compared = {},
-                            .slopes = {},
-                            .out = {},
-                            .weights = streams_.weights.at(run),
-                            .marks = marks.at(run),
-                            .length = tiles_.runs().length};
+      GuardedGradientRun at;
+      locate(run, at);
+      at.marks = marks.at(run);
       for (size_t i = 0; i < kInputCount; ++i) {
         at.given[i] = tiles_.given(run, i);
         at.compared[i] = tiles_.compared(run, i, at.given[i]);
-        at.slopes[i] = streams_.slopes[i].at(run);
-        at.out[i] = streams_.out[i].at(run);
       }
       const GradientFindings findings = guarded_loop_(job_.pairs, at);
       was_doubted_ |= findings.doubted;
@@ -155,15 +175,16 @@ class GradientTiles {
   }
 
   const GradientJob& job_;
-  Tiles<T> tiles_;
+  Tiles<T, kGradientArenaBytes> tiles_;
   T* weights_;
   T* marks_;  // of each element's pair
   T* row_marks_;
-  std::array<T*, kInputCount> results_{};
-  std::array<bool, kInputCount> is_direct_{};
-  GradientStreams streams_{};
-  gausskl_strides repeated_{};
-  bool (*loop_)(const Runs&, const GradientStreams&);
+  std::array<T*, kInputCount> results_;
+  std::array<bool, kInputCount> is_direct_;
+  Stream weight_runs_;
+  std::array<Stream, kInputCount> out_runs_;
+  gausskl_strides repeated_;
+  bool (*loop_)(const GradientRun&);
   GradientFindings (*guarded_loop_)(const Pairs&, const GuardedGradientRun&);
   bool has_weights_ = false;
   bool was_doubted_ = false;

@@ -17,11 +17,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Beside the inputs, with the spreads in the form that is compared.
-struct GradientStreams {
-  Stream weights;
-  std::array<Stream, kInputCount> slopes;  // of the converted spreads; null for the others
-  std::array<Stream, kInputCount> out;
+// One run of elements.
+struct GradientRun {
+  Addresses compared;  // the inputs, with the spreads in the form that is compared
+  Addresses slopes;    // of the converted spreads; null for the others
+  Addresses out;
+  const std::byte* weights;
+  size_t length;
 };
 
 // Zero wins over infinity and NaN: a masked term adds nothing, whatever it holds.
@@ -71,61 +73,54 @@ HWY_INLINE void store_at(Vec<T> value, const std::byte* run, size_t i) {
 }
 
 // Returns false if it doubts anything. With kStandard, q is neither read nor written.
-template <class D, class Form, bool kStandard, class T>
-HWY_NOINLINE bool gradient_loop(const Runs& runs, const GradientStreams& streams) {
+template <class D, class Form, bool kStandard, bool kConverts, class T>
+HWY_NOINLINE bool gradient_loop(const GradientRun& run) {
   using V = Vec<T>;
-  // Only variances are converted to.
-  constexpr bool kMayConvert = !Form::kLogarithmic && Form::kVariancePower == 1;
   auto doubt = splat<Bits<V>>(0);
-  for (size_t run = 0; run < runs.count; ++run) {
-    Addresses in;
-    Addresses out;
-    Addresses slopes;
-    repeat<kStandard ? 2 : kInputCount>([&](size_t input) GAUSSKL_INLINE {
-      in[input] = runs.streams[input].at(run);
-      out[input] = streams.out[input].at(run);
-      slopes[input] = streams.slopes[input].at(run);
-    });
-    const std::byte* weights = streams.weights.at(run);
-    each_vector<T>(runs.length, [&](size_t i) GAUSSKL_INLINE {
-      const auto input = [&](Input which) GAUSSKL_INLINE { return vector_at<T>(in[which], i); };
-      const auto slope = [&](Input which, V spread) GAUSSKL_INLINE {
-        return kMayConvert && slopes[which] != nullptr ? vector_at<T>(slopes[which], i)
-                                                       : Form::slope(spread);
-      };
-      TrustedGradient<Form, V> pair{
-          {input(kSpreadP), kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ)},
-          kStandard ? input(kMeanP) : input(kMeanP) - input(kMeanQ),
-          doubt,
-          kStandard};
-      D::gradient(pair);
-      const V weight = vector_at<T>(weights, i);
-      const V mean = pair.for_mean * weight;
-      const V spread_p = pair.for_log_variance[0] * slope(kSpreadP, pair.spreads[0]) * weight;
-      store_at<T>(mean, out[kMeanP], i);
-      store_at<T>(spread_p, out[kSpreadP], i);
-      if constexpr (kStandard) {
-        check_finite(mean + spread_p, doubt);
-      } else {
-        const V spread_q = pair.for_log_variance[1] * slope(kSpreadQ, pair.spreads[1]) * weight;
-        store_at<T>(hn::Neg(mean), out[kMeanQ], i);
-        store_at<T>(spread_q, out[kSpreadQ], i);
-        check_finite(mean + spread_p + spread_q, doubt);
-      }
-    });
-  }
+  Addresses in;
+  Addresses out;
+  Addresses slopes;
+  repeat<kStandard ? 2 : kInputCount>([&](size_t input) GAUSSKL_INLINE {
+    in[input] = run.compared[input];
+    out[input] = run.out[input];
+    slopes[input] = run.slopes[input];
+  });
+  const std::byte* weights = run.weights;
+  V total = hn::Zero(Tag<T>());
+  each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
+    const auto input = [&](Input which) GAUSSKL_INLINE { return vector_at<T>(in[which], i); };
+    const auto slope = [&](Input which, V spread) GAUSSKL_INLINE {
+      return kConverts && slopes[which] != nullptr ? vector_at<T>(slopes[which], i)
+                                                   : Form::slope(spread);
+    };
+    TrustedGradient<Form, V> pair{
+        {input(kSpreadP), kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ)},
+        kStandard ? input(kMeanP) : input(kMeanP) - input(kMeanQ),
+        doubt,
+        kStandard};
+    D::gradient(pair);
+    const V weight = vector_at<T>(weights, i);
+    const V mean = pair.for_mean * weight;
+    const V spread_p = pair.for_log_variance[0] * slope(kSpreadP, pair.spreads[0]) * weight;
+    V sum = mean + spread_p;
+    if constexpr (!kStandard) {
+      const V spread_q = pair.for_log_variance[1] * slope(kSpreadQ, pair.spreads[1]) * weight;
+      store_at<T>(hn::Neg(mean), out[kMeanQ], i);
+      store_at<T>(spread_q, out[kSpreadQ], i);
+      sum += spread_q;
+    }
+    store_at<T>(mean, out[kMeanP], i);
+    store_at<T>(spread_p, out[kSpreadP], i);
+    total += sum;
+  });
+  check_finite(total, doubt);
   return hn::AllTrue(Tag<T>(), trusted<V>(doubt, Form::kDoubt));
 }
 
-// One run for the guarded loop.
-struct GuardedGradientRun {
+// What the guarded loop needs as well.
+struct GuardedGradientRun : GradientRun {
   Addresses given;
-  Addresses compared;  // the spreads
-  Addresses slopes;
-  Addresses out;
-  const std::byte* weights;
   const std::byte* marks;  // NaN throughout an invalid pair
-  size_t length;
 };
 
 struct GradientFindings {
@@ -162,6 +157,21 @@ HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
   V weight_check = hn::Zero(d);
   each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
     const auto at = [i](const std::byte* array) GAUSSKL_INLINE { return vector_at<T>(array, i); };
+    const V weight = at(run.weights);
+    const auto masked = weight == hn::Zero(d);
+    const auto invalid = hn::IsNaN(at(run.marks));
+    const auto finish = [&](const Elements<V>& out) GAUSSKL_INLINE {
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+        store_at<T>(
+            hn::IfThenZeroElse(masked, hn::IfThenElse(invalid, splat<V>(kNaN<T>), out[input])),
+            run.out[input], i);
+      });
+    };
+    // Padding comes in whole rows.
+    if (hn::AllTrue(d, hn::Or(masked, invalid))) {
+      all_plain = hn::FirstN(d, 0);
+      return finish({weight, weight, weight, weight});
+    }
     const std::array points{tests[0].is_point(at(run.given[kSpreadP])),
                             tests[1].is_point(at(run.given[kSpreadQ]))};
     const V p = at(run.compared[kSpreadP]);
@@ -176,7 +186,6 @@ HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
                                         false,
                                         points};
     D::gradient(pair);
-    const V weight = at(run.weights);
     weight_check = hn::MulAdd(weight, hn::Zero(d), weight_check);
     const auto for_spread = [&](Input input, size_t side) GAUSSKL_INLINE {
       const V slope =
@@ -190,8 +199,6 @@ HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
     const auto has_point = hn::Or(points[0], points[1]);
     check_finite(hn::IfThenZeroElse(has_point, out[kMeanP] + out[kSpreadP] + out[kSpreadQ]), doubt);
 
-    const auto masked = weight == hn::Zero(d);
-    const auto invalid = hn::IsNaN(at(run.marks));
     const auto settled =
         hn::AndNot(hn::And(has_point, needs_wide_points), trusted<V>(doubt, Form::kDoubt));
     all_plain = hn::And(all_plain, hn::AndNot(hn::Or(has_point, invalid), settled));
@@ -207,11 +214,7 @@ HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
       });
     }
     out[kMeanQ] = hn::Neg(out[kMeanP]);
-    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-      store_at<T>(
-          hn::IfThenZeroElse(masked, hn::IfThenElse(invalid, splat<V>(kNaN<T>), out[input])),
-          run.out[input], i);
-    });
+    finish(out);
   });
   return {!hn::AllTrue(d, all_plain), !hn::AllFalse(d, hn::IsNaN(weight_check))};
 }

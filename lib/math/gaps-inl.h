@@ -66,7 +66,7 @@ HWY_INLINE V half_gap_near_one(V half_u, V s, V rest) {
 //
 // With r = m·2ᵉ and m in [2/3, 3/2], the gap is (r − m) − e·ln 2 plus that of m. Near r = 1, e is
 // 0.
-// @LOG_GAP
+// Under 20 ε, near r = 1.35, where e first steps.
 template <class V, class Trusted = WideScales<V>>
 HWY_INLINE V half_log_gap(V a, V b, V half_inverse, Bits<V>& doubt) {
   using U = Bits<V>;
@@ -84,7 +84,7 @@ HWY_INLINE V half_log_gap(V a, V b, V half_inverse, Bits<V>& doubt) {
   return half_gap_near_one(difference * half_inverse, difference / (near + b), rest);
 }
 
-// ln(1 + u) for 1 + u in [2/3, 3/2]. @LOG1P
+// ln(1 + u) for 1 + u in [2/3, 3/2]. Under 1 ε, near u = 0.29.
 template <class V>
 HWY_INLINE V log1p_near_zero(V u) {
   const V s = u / (u + splat<V>(2));
@@ -92,7 +92,7 @@ HWY_INLINE V log1p_near_zero(V u) {
   return hn::NegMulAdd(s, hn::NegMulAdd(s * s, tail, u), u);
 }
 
-// ln(1 + y) for y in [0, 1]. @FRACTION
+// ln(1 + y) for y in [0, 1]. Under 1.5 ε, near y = 0.65.
 template <class V>
 HWY_INLINE V log1p_of_fraction(V y) {
   const V half = splat<V>(0.5);
@@ -105,22 +105,22 @@ HWY_INLINE V log1p_of_fraction(V y) {
 template <class V>
 inline constexpr hn::TFromV<V> kRounder = hn::TFromV<V>{1.5} * kBinade<V>;
 
-// x − k·ln 2, for a k of up to 14 bits that leaves little.
+// x − scale·k·ln 2, for a k of up to 14 bits that leaves little. `scale` is a power of two.
 template <class V>
-HWY_INLINE V minus_ln2_times(V k, V x) {
+HWY_INLINE V minus_ln2_times(V k, V x, double scale = 1) {
   constexpr bool kFloat = sizeof(hn::TFromV<V>) == 4;
   constexpr double kHead = kFloat ? 0x1.63p-1 : 0x1.62e42feep-1;
   constexpr double kRest = (std::numbers::ln2 - kHead) + 2.3190468138462996e-17;
-  return hn::NegMulAdd(k, splat<V>(kRest), hn::NegMulAdd(k, splat<V>(kHead), x));
+  return hn::NegMulAdd(k, splat<V>(scale * kRest), hn::NegMulAdd(k, splat<V>(scale * kHead), x));
 }
 
 // The same for k below 128 in float, which holds ln 2 to ε/60: one fused step costs at most 2 ε.
 template <class V>
-HWY_INLINE V minus_ln2_times_few(V k, V x) {
+HWY_INLINE V minus_ln2_times_few(V k, V x, double scale = 1) {
   if constexpr (HWY_NATIVE_FMA && sizeof(hn::TFromV<V>) == 4) {
-    return hn::NegMulAdd(k, splat<V>(std::numbers::ln2), x);
+    return hn::NegMulAdd(k, splat<V>(scale * std::numbers::ln2), x);
   } else {
-    return minus_ln2_times(k, x);
+    return minus_ln2_times(k, x, scale);
   }
 }
 
@@ -137,26 +137,26 @@ struct PowerSplit {
     tail = polynomial(z, Polynomials<T>::kExpTail);
   }
 
-  // ½·eˣ. @EXP
+  // ½·eˣ. Under 3 ε in float, at the largest x, and 1 ε in double.
   [[nodiscard]] HWY_INLINE V half_exp() const {
     const V one = splat<V>(1);
     return half_power * hn::MulAdd(hn::MulAdd(z, tail, one), z, one);
   }
 
-  // The same in one step less. @LOOSE
+  // The same in one step less. Under 6 ε, at a large x.
   [[nodiscard]] HWY_INLINE V loose_half_exp() const {
     const V one = splat<V>(1);
     return half_power *
            hn::MulAdd(hn::MulAdd(z, polynomial(z, Polynomials<T>::kLooseExpTail), one), z, one);
   }
 
-  // ½·(eˣ − 1). @EXPM1
+  // ½·(eˣ − 1). Under 2.5 ε, near x = 0.36.
   [[nodiscard]] HWY_INLINE V half_expm1() const {
     return hn::MulAdd(half_power * z, hn::MulAdd(z, tail, splat<V>(1)), half_power - splat<V>(0.5));
   }
 
   // ½·(eˣ − 1 − x). When k is 0 the linear parts cancel exactly.
-  // @EXP_GAP
+  // Under 10 ε, near x = 0.35, where k first steps.
   [[nodiscard]] HWY_INLINE V half_exp_gap(V x) const {
     const V half = splat<V>(0.5);
     const V slope = half_power * z;

@@ -22,6 +22,13 @@ HWY_INLINE void loop(size_t begin, size_t end, size_t step, Body body) {
   }
 }
 
+// Keeps GCC from giving each unrolled use of a pointer a register, and then spilling them.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 template <size_t kCount, class Body>
 HWY_INLINE void repeat(Body body) {
   loop<true>(0, kCount, 1, body);

@@ -75,21 +75,25 @@ struct LaneTotal {
 
 inline constexpr size_t kBlockVectors = 4;
 
+enum class Unroll : uint8_t { kNothing, kBlocks, kEverything };
+
 // The order in which a row of at least one vector is summed. Its `whole` vectors come from next(),
 // and then last() gives any that is left: the row's last lanes, with the repeated ones neutral.
 // They are added one after another into blocks, which go to done(block) for a LaneTotal.
-template <bool kUnrolled = false, class Term, class Next, class Last, class Done>
+template <Unroll kUnroll, class Term, class Next, class Last, class Done>
 HWY_INLINE void each_block_of_row(size_t whole, bool has_last, Term neutral, Next next, Last last,
                                   Done done) {
 #pragma GCC unroll 1
   for (; whole >= kBlockVectors; whole -= kBlockVectors) {
-    Term block = next();
-    repeat<kBlockVectors - 1>([&](size_t) GAUSSKL_INLINE { block = block + next(); });
+    Term block = kUnroll == Unroll::kNothing ? neutral : next();
+    loop<kUnroll != Unroll::kNothing>(kUnroll == Unroll::kNothing ? 0 : 1, kBlockVectors, 1,
+                                      [&](size_t) GAUSSKL_INLINE { block = block + next(); });
     done(block);
   }
   if (whole == 0 && !has_last) return;
   Term block = neutral;
-  loop<kUnrolled>(0, whole, 1, [&](size_t) GAUSSKL_INLINE { block = block + next(); });
+  loop<kUnroll == Unroll::kEverything>(0, whole, 1,
+                                       [&](size_t) GAUSSKL_INLINE { block = block + next(); });
   if (has_last) block = block + last();
   done(block);
 }
@@ -129,24 +133,23 @@ HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* o
   }
 }
 
-// Rows of over one vector. Unless kWhole is 0, that is how many whole vectors each has.
+// Rows of over one vector. Unless kWhole is 0, that is how many come before the last.
 template <size_t kWhole, class T>
 HWY_NOINLINE void sum_longer_rows(const T* tile, size_t rows, size_t length, T* out) {
   using V = Vec<T>;
   const Tag<T> d;
   constexpr size_t N = kLanes<T>;
-  const size_t whole = kWhole != 0 ? kWhole : length / N;
-  const auto repeated = hn::FirstN(d, N - length % N);
-  const auto lane_sums = [&](size_t row) GAUSSKL_INLINE {
-    const T* terms = tile + row * length;
-    const T* last = terms + length - N;
+  // A last vector that is whole adds in the same order either way.
+  const size_t whole = kWhole != 0 ? kWhole : (length - 1) / N;
+  const auto repeated = hn::FirstN(d, (whole + 1) * N - length);
+  const auto next_row = [&](size_t /*row*/) GAUSSKL_INLINE {
+    const T* terms = std::exchange(tile, opaque(tile + length));
     LaneTotal<V, true> total;
     bool first = true;
-    // Below a whole block, a last vector that is all neutral changes nothing.
-    each_block_of_row<kWhole != 0>(
-        whole, (kWhole != 0 && kWhole < kBlockVectors) || length % N != 0, splat<V>(-0.0),
+    each_block_of_row<kWhole != 0 ? Unroll::kEverything : Unroll::kBlocks>(
+        whole, true, splat<V>(-0.0),
         [&]() GAUSSKL_INLINE { return hn::LoadU(d, std::exchange(terms, terms + N)); },
-        [&]() GAUSSKL_INLINE { return hn::IfThenZeroElse(repeated, hn::LoadU(d, last)); },
+        [&]() GAUSSKL_INLINE { return hn::IfThenZeroElse(repeated, hn::LoadU(d, tile - N)); },
         [&](V block) GAUSSKL_INLINE {
           if (kWhole != 0 && std::exchange(first, false)) {
             total.sum = block;
@@ -158,9 +161,9 @@ HWY_NOINLINE void sum_longer_rows(const T* tile, size_t rows, size_t length, T* 
   };
   size_t row = 0;
   if constexpr (kWhole != 0) {
-    for (; row + N <= rows; row += N) hn::StoreU(fold_leaves<N>(row, lane_sums), d, out + row);
+    for (; row + N <= rows; row += N) hn::StoreU(fold_leaves<N>(row, next_row), d, out + row);
   }
-  for (; row < rows; ++row) write(sum_lanes<T>(lane_sums(row)), out, row);
+  for (; row < rows; ++row) write(sum_lanes<T>(next_row(row)), out, row);
 }
 
 // How far past its last row sum_rows reads. Those values do not reach any result.
@@ -173,7 +176,7 @@ HWY_INLINE void sum_rows(const T* tile, size_t rows, size_t length, T* out) {
     constexpr std::array kByWhole{sum_longer_rows<0, T>, sum_longer_rows<1, T>,
                                   sum_longer_rows<2, T>, sum_longer_rows<3, T>,
                                   sum_longer_rows<4, T>, sum_longer_rows<5, T>};
-    const size_t whole = length / kLanes<T>;
+    const size_t whole = (length - 1) / kLanes<T>;
     return kByWhole[whole < kByWhole.size() ? whole : 0](tile, rows, length, out);
   }
   if (rows > 2) return sum_short_rows<kLanes<T>>(tile, rows, length, out);

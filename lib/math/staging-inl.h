@@ -60,8 +60,11 @@ HWY_INLINE void copy_row(const std::byte* from, size_t length, T* HWY_RESTRICT o
 }
 
 // Row r goes to out + r·pitch, converted to T. It may overwrite up to a vector after each row.
+// The grid comes field by field, since a wider copy would wait for the stores that made it.
 template <class S, class T>
-HWY_NOINLINE void stage_grid(Grid<const std::byte> from, T* HWY_RESTRICT out, size_t pitch) {
+HWY_NOINLINE void stage_grid(const std::byte* first, ptrdiff_t down, ptrdiff_t across, size_t rows,
+                             size_t columns, T* HWY_RESTRICT out, size_t pitch) {
+  Grid<const std::byte> from{first, down, across, rows, columns};
   const Tag<T> d;
   const hn::CappedTag<T, 1> one;
   constexpr size_t N = kLanes<T>;
@@ -74,7 +77,10 @@ HWY_NOINLINE void stage_grid(Grid<const std::byte> from, T* HWY_RESTRICT out, si
     loop<false>(0, from.rows, 1,
                 [&](size_t row) GAUSSKL_INLINE { body(from.at(row, 0), out + row * pitch); });
   };
-  if (from.across == kPacked) {
+  if (from.across == kPacked && from.columns < N) {
+    each_row([&](const std::byte* row, T* to)
+                 GAUSSKL_INLINE { hn::StoreU(load_first<S>(d, row, from.columns), d, to); });
+  } else if (from.across == kPacked) {
     each_row([&](const std::byte* row, T* to)
                  GAUSSKL_INLINE { copy_row<S>(row, from.columns, to); });
   } else if (from.across == 0) {
@@ -121,9 +127,8 @@ HWY_INLINE void each_grid(const BasicRows<Byte>& array, Range rows, Range column
 // Copies `columns` of some rows to `out`, packed and converted to T. `out` needs a vector of slack.
 // With `by_columns`, which is for one grid, it is each column that is packed.
 template <class T>
-HWY_NOINLINE void stage_rows(const Rows& from, Range rows, Range columns, T* HWY_RESTRICT out,
+HWY_NOINLINE void stage_rows(const Rows& source, Range rows, Range columns, T* HWY_RESTRICT out,
                              bool by_columns = false) {
-  const Rows source = from;
   const size_t length = columns.size();
   if (source.is_constant()) {
     for (size_t i = 0; i < rows.size() * length; i += kLanes<T>) {
@@ -135,17 +140,23 @@ HWY_NOINLINE void stage_rows(const Rows& from, Range rows, Range columns, T* HWY
     if (source.scattered || source.indices == nullptr) {
       each_grid(source, rows, columns,
                 [&](Grid<const std::byte> grid, size_t row, size_t column) GAUSSKL_INLINE {
-                  stage_grid<S>(by_columns ? grid.transposed() : grid, out + row * length + column,
-                                by_columns ? grid.rows : length);
+                  const size_t pitch = by_columns ? grid.rows : length;
+                  if (by_columns) grid = grid.transposed();
+                  stage_grid<S>(grid.first, grid.down, grid.across, grid.rows, grid.columns,
+                                out + row * length + column, pitch);
                 });
-    } else if (length == 1) {
+      return;
+    }
+    // A copy, which the stores below cannot change.
+    const Rows gathered = source;
+    if (length == 1) {
       const hn::CappedTag<T, 1> one;
       for (size_t row = rows.begin; row < rows.end; ++row) {
-        hn::StoreU(load<S>(one, source.row(row) + columns.begin * sizeof(S)), one, out++);
+        hn::StoreU(load<S>(one, gathered.row(row) + columns.begin * sizeof(S)), one, out++);
       }
     } else {
       for (size_t row = rows.begin; row < rows.end; ++row, out += length) {
-        copy_row<S>(source.row(row) + columns.begin * sizeof(S), length, out);
+        copy_row<S>(gathered.row(row) + columns.begin * sizeof(S), length, out);
       }
     }
   });
@@ -159,12 +170,15 @@ HWY_INLINE void unstage_grid(const T* tile, size_t pitch, Grid<std::byte> to) {
       to.columns *= std::exchange(to.rows, 1);
     for (size_t row = 0; row < to.rows; ++row)
       std::memcpy(to.at(row, 0), tile + row * pitch, to.columns * sizeof(T));
-  } else if (to.down == kPacked && to.rows >= kLanes<T> && to.columns >= kBlockColumns<T>) {
+  } else if (to.down == kPacked && to.rows > 1 && to.columns >= kBlockColumns<T>) {
     transpose_lines<T, T>(
-        to.rows, to.columns,
-        [&](size_t row) { return reinterpret_cast<const std::byte*>(tile + row * pitch); },
-        [&](size_t row, size_t column, Vec<T> v)
-            GAUSSKL_INLINE { hn::StoreU(v, Tag<T>(), reinterpret_cast<T*>(to.at(row, column))); });
+        std::max(to.rows, kLanes<T>), to.columns,
+        [&](size_t row) {
+          return reinterpret_cast<const std::byte*>(tile + std::min(row, to.rows - 1) * pitch);
+        },
+        [&](size_t row, size_t column, Vec<T> v) GAUSSKL_INLINE {
+          hn::StoreN(v, Tag<T>(), reinterpret_cast<T*>(to.at(row, column)), to.rows);
+        });
   } else {
     for (size_t column = 0; column < to.columns; ++column) {
       for (size_t row = 0; row < to.rows; ++row)

@@ -178,5 +178,149 @@ TEST_CASE("points have the limits of the gradients, and zero where they are mask
         Four<float>{{{0.5, 0, 0}, {-INFINITY, 0, 0}, {-0.5, 0, 0}, {0.125, 0, 0}}});
 }
 
+TEST_CASE_TEMPLATE("a diagonal pair of weight 0 adds exactly 0 to every gradient, even if invalid",
+                   T, float, double) {
+  Random random(7);
+  for (const int32_t form : kDiagonalForms) {
+    for (const size_t dim : {1, 7, 40, 3000}) {
+      CAPTURE(form);
+      CAPTURE(dim);
+      const size_t count = dim > 100 ? 6 : 150;
+      const Gaussians<T> clean = ordinary<T>(random, form, dim, count);
+      const Gaussians<T> q = ordinary<T>(random, form, dim, 1);
+      Gaussians<T> padded = clean;
+      std::vector<T> weights(count, 1);
+      for (size_t row = 1; row < count; row += 2) {
+        weights[row] = 0;
+        padded.mean[row * dim + random.below(dim)] = row % 4 == 1 ? NAN : INFINITY;
+      }
+      const std::array sizes{count * dim, count * dim, dim, dim};
+      CHECK(gradients_of<T>(padded.view(), q.view(), sizes, {}, weights) ==
+            gradients_of<T>(clean.view(), q.view(), sizes, {}, weights));
+      CHECK(kl_gradient(padded.view(), q.view(), weights, {}).invalid_count == count / 2);
+    }
+  }
+}
+
+TEST_CASE("the terms of an invalid pair get NaN or 0 by their own weights") {
+  const std::vector<float> mean{1, NAN, 3, 4, 5, 6};
+  std::vector<float> out(6);
+  const std::vector<float> weights{1, 0, 0, 1, 1, 0};
+  const auto p = diagonal(3, mean, variance(constant(1.0F)));
+  CHECK(kl_terms_gradient(p, standard_normal, weights, {.p_mean = out}).code == GAUSSKL_NAN_INPUT);
+  CHECK(same_bits(out, {NAN, 0, 0, 4, 5, 0}));
+}
+
+TEST_CASE("a NaN gradient of valid Gaussians comes with a status") {
+  const std::vector<float> mean{1, -1};
+  const std::vector<float> weights{1, NAN};
+  std::vector<float> one(1);
+  std::vector<float> two(2);
+  for (const int32_t form : {GAUSSKL_VARIANCE, GAUSSKL_COVARIANCE}) {
+    const Status status = kl_gradient(batch(form, 1, mean, constant(1.0F)), standard_normal,
+                                      weights, {.p_mean = two});
+    CHECK(status.code == GAUSSKL_WEIGHT_NOT_FINITE);
+    CHECK(status.first_invalid == 1);
+    CHECK(two[0] == 1);
+  }
+  const auto point = diagonal(1, constant(0.0F), variance(constant(0.0F)));
+  CHECK(kl_gradient(diagonal(1, mean, variance(constant(1.0F))), point, {.q_mean = one}).code ==
+        GAUSSKL_UNDEFINED_SUM);
+}
+
+// Differences cannot span this range, so the reference is the derivative's formula.
+TEST_CASE_TEMPLATE("diagonal gradients meet their bound over the whole exponent range", T, float,
+                   double) {
+  Random random(8);
+  const Quad eps = std::numeric_limits<T>::epsilon();
+  const double reach = 0.68 * std::numeric_limits<T>::max_exponent;
+  const auto slope_of = [](int32_t form, Quad spread) -> Quad {
+    const FormInfo& info = form_info(form);
+    if (info.power != 0) return info.logarithmic ? info.power : info.power / spread;
+    return 2 / ((1 + quad_exp(-spread)) * quad_exp(exact_log_variance(form, spread) / 2));
+  };
+  for (const int32_t form_p : kDiagonalForms) {
+    for (const int32_t form_q : {form_p, kDiagonalForms[random.below(6)]}) {
+      std::array moments{Moments(1, 150), Moments(1, 150)};
+      for (size_t i = 0; i < 150; ++i) {
+        moments[0].log_variance[i] = random.uniform(-reach, reach);
+        moments[1].log_variance[i] = i % 2 == 0 ? random.uniform(-reach, reach)
+                                                : moments[0].log_variance[i] + 1e-3 * random.bell();
+        moments[0].mean[i] = random.bell() * std::exp(random.uniform(-reach, reach) / 2);
+      }
+      const Gaussians<T> p = moments[0].as<T>(form_p);
+      const Gaussians<T> q = moments[1].as<T>(form_q);
+      const Four<T> g = gradients_of(p, q);
+      const bool exact_forms = form_p == form_q && form_p != GAUSSKL_SOFTPLUS_STDDEV;
+      size_t wrong = 0;
+      for (size_t i = 0; i < 150; ++i) {
+        const Quad log_q = exact_log_variance(form_q, q.spread[i]);
+        const Quad excess = quad_expm1(exact_log_variance(form_p, p.spread[i]) - log_q) / 2;
+        const Quad pull = p.mean[i] * quad_exp(-log_q);
+        const Quad mixing = exact_forms ? 0 : 8 * eps * (2 * excess + 1);
+        const auto check = [&](T value, Quad exact, Quad more) {
+          const Exact size{quad_abs(exact), 32 * eps * quad_abs(exact) + quad_abs(more) +
+                                                std::numeric_limits<T>::min()};
+          const bool overflows =
+              std::isinf(value) && (value > 0) == (exact > 0) && size.excess(std::abs(value)) == 0;
+          wrong += overflows || quad_abs(value - exact) <= size.bound ? 0 : 1;
+        };
+        const Quad slope_p = slope_of(form_p, p.spread[i]);
+        const Quad slope_q = slope_of(form_q, q.spread[i]);
+        check(g[0][i], pull, 0);
+        check(g[1][i], excess * slope_p, mixing * slope_p);
+        check(g[3][i], -(excess + pull * p.mean[i] / 2) * slope_q,
+              (mixing + 32 * eps * pull * p.mean[i]) * slope_q);
+      }
+      CAPTURE(form_p);
+      CAPTURE(form_q);
+      CHECK(wrong == 0);
+    }
+  }
+}
+
+TEST_CASE("an infinite precision has a finite gradient in the limit") {
+  const Gaussians<float> p{GAUSSKL_PRECISION, 1, {3}, {0.5}};
+  const Gaussians<float> q{GAUSSKL_PRECISION, 1, {1}, {INFINITY}};
+  CHECK(gradients_of(p, q)[3][0] == doctest::Approx(3));
+}
+
+TEST_CASE_TEMPLATE("the symmetric divergence's terms, sum and gradients are those of both ways", T,
+                   float, double) {
+  Random random(9);
+  for (const int32_t form : kDiagonalForms) {
+    CAPTURE(form);
+    Moments moments = ordinary(random, 9, 30);
+    moments.log_variance[5] = -75;
+    moments.log_variance[50] = -HUGE_VAL;
+    const Gaussians<T> p = moments.as<T>(form);
+    const Gaussians<T> q = ordinary<T>(random, form, 9, 30);
+    const auto are_sums = [](const std::vector<T>& both, const std::vector<T>& a,
+                             const std::vector<T>& b) {
+      for (size_t i = 0; i < both.size(); ++i) {
+        const T bound =
+            32 * std::numeric_limits<T>::epsilon() * (std::abs(a[i]) + std::abs(b[i]) + 1);
+        if (both[i] != a[i] + b[i] &&
+            !(std::abs(both[i] - (a[i] + b[i])) <= bound && std::isfinite(bound)))
+          return false;
+      }
+      return true;
+    };
+    const Four<T> forward = gradients_of(p, q);
+    const Four<T> backward = gradients_of(q, p);
+    Four<T> g = forward;
+    REQUIRE(symmetric_kl_gradient(p.view(), q.view(), {g[0], g[1], g[2], g[3]}).ok());
+    for (size_t i = 0; i < 4; ++i) CHECK(are_sums(g[i], forward[i], backward[(i + 2) % 4]));
+
+    REQUIRE(symmetric_kl_terms(p.view(), q.view(), g[0]).ok());
+    REQUIRE(kl_terms(p.view(), q.view(), g[1]).ok());
+    REQUIRE(kl_terms(q.view(), p.view(), g[2]).ok());
+    CHECK(are_sums(g[0], g[1], g[2]));
+    const std::vector<T> values = values_of(p.view(), q.view(), true);
+    CHECK(symmetric_kl_sum(p.view().slice(1, 3), q.view().slice(1, 3)).value ==
+          double{values[1]} + values[2]);
+  }
+}
+
 }  // namespace
 }  // namespace gausskl::test
