@@ -33,46 +33,61 @@ struct Verdict {
   MaskOf<V> same_point;
 };
 
+// Any terms at all, but slowly.
 template <class D, class T>
-HWY_NOINLINE void wide_terms(const Pairs& pairs, const Addresses& at, size_t i, Vec<T>& out) {
-  out = D::value(WidePair<Vec<T>>(pairs, elements_at<T>(at, i)));
+HWY_NOINLINE void any_terms(const Pairs& pairs, const Addresses& at, size_t i, Vec<T>& out) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  const Elements<V> e = elements_at<T>(at, i);
+  const Verdict<V> verdict(DomainTest<V>(pairs.p.form), DomainTest<V>(pairs.q.form), e);
+  const auto ordinary = hn::AndNot(verdict.point, verdict.valid);
+  out = hn::IfThenElse(verdict.valid, hn::IfThenZeroElse(verdict.same_point, hn::Inf(d)),
+                       splat<V>(kNaN<T>));
+  if (!hn::AllFalse(d, ordinary))
+    out = hn::IfThenElse(ordinary, D::value(WidePair<V>(pairs, e)), out);
 }
 
+// Points and NaN, which padding is made of, cost no branch.
 template <class D, class Form, class T>
 HWY_NOINLINE Findings guarded_loop(const Pairs& pairs, const GuardedRun& given,
                                    T* HWY_RESTRICT terms) {
   using V = Vec<T>;
   const Tag<T> d;
-  const GuardedRun run = given;
   const DomainTest<V> test_p(pairs.p.form);
   const DomainTest<V> test_q(pairs.q.form);
-  auto all_ordinary = hn::FirstN(d, kLanes<T>);
-  auto all_valid = all_ordinary;
-  bool any_wide = false;
-  each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
-    const Elements<V> e = elements_at<T>(run.given, i);
-    const Verdict<V> verdict(test_p, test_q, e);
+  const Addresses at{given.given[0], given.given[1], given.given[2], given.given[3]};
+  const std::byte* spreads_p = given.p;
+  const std::byte* spreads_q = given.q;
+  auto any_point = hn::FirstN(d, 0);
+  V sum = hn::Zero(d);
+  bool any_slow = false;
+  each_vector<T>(given.length, [&](size_t i) GAUSSKL_INLINE {
+    const Elements<V> e = elements_at<T>(at, i);
+    const V delta = e[kMeanP] - e[kMeanQ];
+    const std::array points{test_p.is_point(e[kSpreadP]), test_q.is_point(e[kSpreadQ])};
+    const auto [p, q] = without_points<Form>(points, load<T>(d, spreads_p + i * sizeof(T)),
+                                             load<T>(d, spreads_q + i * sizeof(T)));
     auto doubt = splat<Bits<V>>(0);
-    V term = term_of(D::template parts<Form>(vector_at<T>(run.p, i), vector_at<T>(run.q, i), doubt),
-                     e[kMeanP] - e[kMeanQ]);
-    check_finite(term, doubt);
-    const auto ordinary = hn::AndNot(verdict.point, verdict.valid);
-    const auto untrusted = hn::AndNot(trusted<V>(doubt, Form::kDoubt), ordinary);
-    all_ordinary = hn::And(all_ordinary, ordinary);
-    all_valid = hn::And(all_valid, verdict.valid);
-    const V settled = hn::IfThenElse(
-        verdict.valid, hn::IfThenZeroElse(verdict.same_point, hn::Inf(d)), splat<V>(kNaN<T>));
-    term = hn::IfThenElse(ordinary, term, settled);
-    if (HWY_UNLIKELY(!hn::AllFalse(d, untrusted))) {
-      V wide;
-      wide_terms<D, T>(pairs, given.given, i, wide);
-      term = hn::IfThenElse(untrusted, wide, term);
-      any_wide = true;
+    V term = term_of(D::template parts<Form>(p, q, doubt), delta);
+    const auto nan = hn::Or(hn::IsEitherNaN(e[kSpreadP], e[kSpreadQ]), hn::IsNaN(delta));
+    const auto settled = hn::Or(nan, hn::And(trusted<V>(doubt, Form::kDoubt), term < hn::Inf(d)));
+    const auto point = hn::Or(points[0], points[1]);
+    const auto same_point = hn::And(hn::And(points[0], points[1]), delta == hn::Zero(d));
+    term = hn::IfThenElse(nan, splat<V>(kNaN<T>),
+                          hn::IfThenElse(hn::AndNot(same_point, point), hn::Inf(d), term));
+    if (HWY_UNLIKELY(!hn::AllTrue(d, settled))) {
+      V slow;
+      any_terms<D, T>(pairs, given.given, i, slow);
+      term = hn::IfThenElse(settled, term, slow);
+      any_slow = true;
     }
     hn::StoreU(term, d, terms + i);
+    any_point = hn::Or(any_point, point);
+    sum += term;
   });
-  const bool special = !hn::AllTrue(d, all_ordinary);
-  return {special || any_wide, special, !hn::AllTrue(d, all_valid)};
+  const bool invalid = !hn::AllFalse(d, hn::IsNaN(sum));
+  const bool special = invalid || !hn::AllFalse(d, any_point);
+  return {special || any_slow, special, invalid};
 }
 
 }  // namespace

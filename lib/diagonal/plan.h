@@ -110,10 +110,8 @@ inline Walk choose_walk(const Demand& demand, const Survey& survey) {
     return Walk::kFlat;
   if (is_ragged(demand))
     return survey.any_spaced && demand.length > 2 * demand.lanes ? Walk::kRows : Walk::kFlat;
-  return !survey.any_spaced && demand.length <= 3 * demand.lanes &&
-                 (survey.all_plain || demand.rows > 64)
-             ? Walk::kFlat
-             : Walk::kRows;
+  if (survey.any_spaced || demand.length > 3 * demand.lanes) return Walk::kRows;
+  return survey.all_plain || demand.rows > 64 ? Walk::kFlat : Walk::kRows;
 }
 
 inline bool is_readable(const Rows& array, const Demand& demand, const Plan& plan) {

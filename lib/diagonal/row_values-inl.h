@@ -87,8 +87,9 @@ class RowValues {
 
   HWY_NOINLINE bool settle_rough() {
     const RowSet small = rows_below(limits_.least);
-    exact(small);
-    return finish(small, guarded(screened(nan_rows())));
+    const RowSet by_terms = small | screened(nan_rows());
+    exact(by_terms);
+    return finish(by_terms, guarded(nan_rows() & by_terms));
   }
 
   HWY_NOINLINE bool start_from_terms() {
@@ -98,23 +99,27 @@ class RowValues {
     } else {
       exact(all_);
     }
-    const RowSet small = rough_.loop != nullptr ? rows_below(limits_.refused) : all_;
-    if (const RowSet open = all_ & ~small & ~special; open != 0) {
+    RowSet by_terms = rough_.loop != nullptr ? rows_below(limits_.refused) : all_;
+    if (const RowSet open = all_ & ~by_terms & ~special; open != 0) {
       rough(open, spare_);
       each_row(open, [&](size_t row, size_t place) {
-        if (spare_[place] >= limits_.least) values_[row] = spare_[place];
+        if (spare_[place] >= limits_.least) {
+          values_[row] = spare_[place];
+        } else if (values_[row] < kInfinity<T>) {
+          by_terms |= RowSet{1} << row;
+        }
       });
     }
     if (first_ != Tier::kGuarded) special = guarded(screened(nan_rows()));
-    return finish(small, special);
+    return finish(by_terms, special);
   }
 
-  bool finish(RowSet small, RowSet special) {
+  bool finish(RowSet by_terms, RowSet special) {
     // The screen settles an infinite or invalid row for less than the guarded loop does.
     const RowSet finite = rows_below(kInfinity<T>);
-    first_ = 2 * size_of(special & finite) > count_                      ? Tier::kGuarded
-             : rough_.loop == nullptr || 3 * size_of(small) > 2 * count_ ? Tier::kExact
-                                                                         : Tier::kRough;
+    first_ = 2 * size_of(special & finite) > count_                         ? Tier::kGuarded
+             : rough_.loop == nullptr || 3 * size_of(by_terms) > 2 * count_ ? Tier::kExact
+                                                                            : Tier::kRough;
     return finite == all_ || nan_rows() == 0;
   }
 

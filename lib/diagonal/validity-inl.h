@@ -31,6 +31,14 @@ class DomainTest {
   Domain<hn::TFromV<V>> domain_;
 };
 
+// Gives a point the other side's spread, or both the standard one. A formula that then trusts the
+// two has shown the rest of the element to be valid.
+template <class Form, class V>
+HWY_INLINE std::array<V, 2> without_points(const std::array<MaskOf<V>, 2>& points, V p, V q) {
+  q = hn::IfThenElse(points[1], hn::IfThenElse(points[0], splat<V>(Form::kUnit), p), q);
+  return {hn::IfThenElse(points[0], q, p), q};
+}
+
 // For each of `rows`, from marks[0]: NaN if either Gaussian is invalid in `columns`, and else
 // finite.
 template <class T>

@@ -39,7 +39,8 @@ class GradientTiles {
       // Only variances are converted to.
       using MayConvert = std::bool_constant<!Form::kLogarithmic && Form::kVariancePower == 1>;
       loop_ = converts ? choose(MayConvert()) : choose(std::false_type());
-      guarded_loop_ = guarded_gradient_loop<D, Form, T>;
+      points_loop_ = guarded_gradient_loop<D, Form, false, T>;
+      marked_loop_ = guarded_gradient_loop<D, Form, true, T>;
     });
   }
 
@@ -58,7 +59,7 @@ class GradientTiles {
       for (size_t column = 0; column < dim;) {
         const Range part = tiles_.next_columns(column, dim);
         load(block, part);
-        if (HWY_UNLIKELY(has_invalid || was_doubted_ || !compute())) {
+        if (HWY_UNLIKELY(has_invalid || !compute_unmarked())) {
           if (!std::exchange(is_marked, true)) {
             const size_t before = report.invalid_count;
             mark_pairs(job_.pairs, block, {0, dim}, row_marks_);
@@ -67,7 +68,7 @@ class GradientTiles {
             // Sums need no undoing: such a tile is one row, which adds only zeros and NaN.
             if (has_invalid && std::exchange(column, 0) != 0) continue;
           }
-          compute_guarded(block);
+          compute_marked(block);
         }
         deliver(block, part);
         column = part.end;
@@ -78,7 +79,7 @@ class GradientTiles {
   }
 
  private:
-  static constexpr size_t N = kLanes<T>;
+  using GuardedLoop = GradientFindings (*)(const Pairs&, const GuardedGradientRun&);
 
   HWY_INLINE void load(Range rows, Range columns) {
     tiles_.load(rows, columns);
@@ -130,15 +131,25 @@ class GradientTiles {
     return array;
   }
 
-  HWY_NOINLINE void compute_guarded(Range rows) {
+  // Returns false if the tile needs marks.
+  HWY_INLINE bool compute_unmarked() {
+    if (HWY_LIKELY(!last_.has_points && !last_.has_others && compute())) return true;
+    if (!last_.has_others) compute_guarded(points_loop_, {});
+    return !last_.has_others;
+  }
+
+  HWY_NOINLINE void compute_marked(Range rows) {
     // As an array whose row `rows.begin` is the first mark.
     const auto origin = reinterpret_cast<uintptr_t>(row_marks_) - rows.begin * sizeof(T);
     const Rows row_marks{
         .data = reinterpret_cast<const std::byte*>(origin),  // NOLINT(performance-no-int-to-ptr)
         .stride = sizeof(T),
         .type = kTypeOf<T>};
-    const Stream marks = tiles_.copy_in(along_rows(row_marks), marks_);
-    was_doubted_ = false;
+    compute_guarded(marked_loop_, tiles_.copy_in(along_rows(row_marks), marks_));
+  }
+
+  HWY_NOINLINE void compute_guarded(GuardedLoop loop, Stream marks) {
+    last_ = {};
     for (size_t run = 0; run < tiles_.runs().count; ++run) {
       GuardedGradientRun at;
       locate(run, at);
@@ -147,8 +158,9 @@ class GradientTiles {
         at.given[i] = tiles_.given(run, i);
         at.compared[i] = tiles_.compared(run, i, at.given[i]);
       }
-      const GradientFindings findings = guarded_loop_(job_.pairs, at);
-      was_doubted_ |= findings.doubted;
+      const GradientFindings findings = loop(job_.pairs, at);
+      last_.has_points |= findings.has_points;
+      last_.has_others |= findings.has_others;
       odd_weight_ |= findings.odd_weight;
     }
   }
@@ -185,9 +197,10 @@ class GradientTiles {
   std::array<Stream, kInputCount> out_runs_;
   gausskl_strides repeated_;
   bool (*loop_)(const GradientRun&);
-  GradientFindings (*guarded_loop_)(const Pairs&, const GuardedGradientRun&);
+  GuardedLoop points_loop_;
+  GuardedLoop marked_loop_;
   bool has_weights_ = false;
-  bool was_doubted_ = false;
+  GradientFindings last_;  // of the last tile, which the next is likely to resemble
   bool odd_weight_ = false;
 };
 

@@ -124,8 +124,9 @@ struct GuardedGradientRun : GradientRun {
 };
 
 struct GradientFindings {
-  bool doubted;
-  bool odd_weight;  // NaN or infinite
+  bool has_points = false;
+  bool has_others = false;  // an element that is invalid or needs the wide tier
+  bool odd_weight = false;  // NaN or infinite
 };
 
 template <class D, class T>
@@ -136,8 +137,9 @@ HWY_NOINLINE void wide_gradient(const Pairs& pairs, const Elements<Vec<T>>& give
   out = pair.gradient(weight);
 }
 
-// For any input at all. It gives gradient_loop's bits wherever that would trust an element.
-template <class D, class Form, class T>
+// It gives gradient_loop's bits wherever that would trust an element. With kMarked it takes any
+// input at all. Without, it has no branch, but what it writes is void if it finds more than points.
+template <class D, class Form, bool kMarked, class T>
 HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
                                                     const GuardedGradientRun& given_run) {
   using V = Vec<T>;
@@ -151,72 +153,77 @@ HWY_NOINLINE GradientFindings guarded_gradient_loop(const Pairs& pairs,
   const std::array<T, 2> point_slopes{slope_at_point(pairs.p.info()),
                                       slope_at_point(pairs.q.info())};
   // An infinite precision's slope is zero, against a factor that may be infinite.
-  const auto needs_wide_points =
-      hn::FirstN(d, pairs.p.info().power < 0 || pairs.q.info().power < 0 ? kLanes<T> : 0);
-  auto all_plain = hn::FirstN(d, kLanes<T>);
+  const bool are_points_wide = pairs.p.info().power < 0 || pairs.q.info().power < 0;
+  auto any_point = hn::FirstN(d, 0);
+  auto doubt = splat<Bits<V>>(0);
+  bool has_others = false;
   V weight_check = hn::Zero(d);
   each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
     const auto at = [i](const std::byte* array) GAUSSKL_INLINE { return vector_at<T>(array, i); };
     const V weight = at(run.weights);
     const auto masked = weight == hn::Zero(d);
-    const auto invalid = hn::IsNaN(at(run.marks));
+    const auto invalid = kMarked ? hn::IsNaN(at(run.marks)) : hn::FirstN(d, 0);
     const auto finish = [&](const Elements<V>& out) GAUSSKL_INLINE {
       repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-        store_at<T>(
-            hn::IfThenZeroElse(masked, hn::IfThenElse(invalid, splat<V>(kNaN<T>), out[input])),
-            run.out[input], i);
+        const V value =
+            kMarked ? hn::IfThenElse(invalid, splat<V>(kNaN<T>), out[input]) : out[input];
+        store_at<T>(hn::IfThenZeroElse(masked, value), run.out[input], i);
       });
     };
-    // Padding comes in whole rows.
-    if (hn::AllTrue(d, hn::Or(masked, invalid))) {
-      all_plain = hn::FirstN(d, 0);
-      return finish({weight, weight, weight, weight});
+    if constexpr (kMarked) {
+      doubt = splat<Bits<V>>(0);
+      // Padding comes in whole rows.
+      if (hn::AllTrue(d, invalid)) {
+        has_others = true;
+        return finish({weight, weight, weight, weight});
+      }
     }
     const std::array points{tests[0].is_point(at(run.given[kSpreadP])),
                             tests[1].is_point(at(run.given[kSpreadQ]))};
-    const V p = at(run.compared[kSpreadP]);
-    const V q = at(run.compared[kSpreadQ]);
-    // A point takes the other side's spread, so that only that side can be doubted.
-    const V other =
-        hn::IfThenElse(points[1], hn::IfThenElse(points[0], splat<V>(Form::kUnit), p), q);
-    auto doubt = splat<Bits<V>>(0);
-    TrustedGradient<Form, V, true> pair{{hn::IfThenElse(points[0], other, p), other},
-                                        at(run.given[kMeanP]) - at(run.given[kMeanQ]),
-                                        doubt,
-                                        false,
-                                        points};
+    TrustedGradient<Form, V, true> pair{
+        without_points<Form>(points, at(run.compared[kSpreadP]), at(run.compared[kSpreadQ])),
+        at(run.given[kMeanP]) - at(run.given[kMeanQ]), doubt, false, points};
     D::gradient(pair);
     weight_check = hn::MulAdd(weight, hn::Zero(d), weight_check);
     const auto for_spread = [&](Input input, size_t side) GAUSSKL_INLINE {
-      const V slope =
-          run.slopes[input] != nullptr ? at(run.slopes[input]) : Form::slope(pair.spreads[side]);
+      constexpr bool kMayConvert = !Form::kLogarithmic && Form::kVariancePower == 1;
+      const V slope = kMayConvert && run.slopes[input] != nullptr ? at(run.slopes[input])
+                                                                  : Form::slope(pair.spreads[side]);
       const V value = pair.for_log_variance[side];
-      return hn::IfThenZeroElse(
-          hn::And(points[side], value == hn::Zero(d)),
-          value * hn::IfThenElse(points[side], splat<V>(point_slopes[side]), slope) * weight);
+      const auto at_limit = hn::AndNot(value == hn::Zero(d), points[side]);
+      return value *
+             hn::IfThenElse(at_limit, splat<V>(point_slopes[side]),
+                            hn::IfThenZeroElse(points[side], slope)) *
+             weight;
     };
     Elements<V> out{pair.for_mean * weight, for_spread(kSpreadP, 0), {}, for_spread(kSpreadQ, 1)};
     const auto has_point = hn::Or(points[0], points[1]);
+    any_point = hn::Or(any_point, has_point);
     check_finite(hn::IfThenZeroElse(has_point, out[kMeanP] + out[kSpreadP] + out[kSpreadQ]), doubt);
-
-    const auto settled =
-        hn::AndNot(hn::And(has_point, needs_wide_points), trusted<V>(doubt, Form::kDoubt));
-    all_plain = hn::And(all_plain, hn::AndNot(hn::Or(has_point, invalid), settled));
-    const auto open = hn::Not(hn::Or(settled, hn::Or(masked, invalid)));
-    if (HWY_UNLIKELY(!hn::AllFalse(d, open))) {
-      Elements<V> wide;
-      wide_gradient<D, T>(pairs,
-                          {at(run.given[kMeanP]), at(run.given[kSpreadP]), at(run.given[kMeanQ]),
-                           at(run.given[kSpreadQ])},
-                          weight, wide);
-      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-        out[input] = hn::IfThenElse(open, wide[input], out[input]);
-      });
+    if constexpr (kMarked) {
+      auto unsettled = hn::Not(trusted<V>(doubt, Form::kDoubt));
+      if (are_points_wide) unsettled = hn::Or(unsettled, has_point);
+      has_others |= !hn::AllFalse(d, unsettled);
+      const auto open = hn::AndNot(hn::Or(masked, invalid), unsettled);
+      if (HWY_UNLIKELY(!hn::AllFalse(d, open))) {
+        Elements<V> wide;
+        wide_gradient<D, T>(pairs,
+                            {at(run.given[kMeanP]), at(run.given[kSpreadP]), at(run.given[kMeanQ]),
+                             at(run.given[kSpreadQ])},
+                            weight, wide);
+        repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+          out[input] = hn::IfThenElse(open, wide[input], out[input]);
+        });
+      }
     }
     out[kMeanQ] = hn::Neg(out[kMeanP]);
     finish(out);
   });
-  return {!hn::AllTrue(d, all_plain), !hn::AllFalse(d, hn::IsNaN(weight_check))};
+  const bool has_points = !hn::AllFalse(d, any_point);
+  return {has_points,
+          has_others || (has_points && are_points_wide) ||
+              !hn::AllTrue(d, trusted<V>(doubt, Form::kDoubt)),
+          !hn::AllFalse(d, hn::IsNaN(weight_check))};
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE
