@@ -15,22 +15,10 @@ HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
-struct Request {
-  const Frame& frame;
-  const Batch& batch;
-  std::span<const Direction> directions;
-  Argument argument;
-  Range rows;
-  size_t features;
-  const FeatureErrors& errors;
-  bool may_shrink;
-  Buffer<std::byte>& workspace;
-  Buffer<std::byte>& second_block;
-};
-
 // Gives store(row, vector) each half of the features that the divergence asks for, and the padding.
 template <class Features, class Store>
-HWY_INLINE auto emit_features(const Request& request, const Features& features, Store store) {
+HWY_INLINE auto emit_features(const DescribeRequest& request, const Features& features,
+                              Store store) {
   using V = typename Features::V;
   Summary<V> total{splat<V>(0), splat<V>(0), splat<V>(0)};
   size_t row = kFirstFeature;
@@ -48,7 +36,7 @@ HWY_INLINE auto emit_features(const Request& request, const Features& features, 
 }
 
 template <class Features, class Out>
-HWY_NOINLINE void describe_with(const Request& request, Care care, Out* block) {
+HWY_NOINLINE void describe_with(const DescribeRequest& request, Care care, Out* block) {
   using V = typename Features::V;
   using T = hn::TFromV<V>;
   constexpr bool kFloats = std::is_same_v<Out, float>;
@@ -109,7 +97,7 @@ HWY_INLINE auto unexplained(const Out* block) {
 
 // Gives diagonal Gaussians far from the frame a second try, with all the range there is.
 template <class Out>
-HWY_NOINLINE bool describe_again(const Request& request, Out* block) {
+HWY_NOINLINE bool describe_again(const DescribeRequest& request, Out* block) {
   const size_t size = (kFirstFeature + request.features) * kLanes<Out>;
   if (request.second_block.get() == nullptr && !request.second_block.allocate(size * sizeof(Out)))
     return false;
@@ -124,7 +112,7 @@ HWY_NOINLINE bool describe_again(const Request& request, Out* block) {
 
 // Tells invalid matrices from those that are only ill-conditioned or extreme.
 template <class Out>
-HWY_NOINLINE bool mark_invalid_matrices(const Request& request, Out* block) {
+HWY_NOINLINE bool mark_invalid_matrices(const DescribeRequest& request, Out* block) {
   std::array<size_t, kLanes<Out>> lanes;
   size_t count = 0;
   for (uint64_t bits = hn::BitsFromMask(Tag<Out>(), unexplained(block)); bits != 0;
@@ -145,7 +133,7 @@ HWY_NOINLINE bool mark_invalid_matrices(const Request& request, Out* block) {
 }
 
 template <class Out>
-bool describe(const Request& request, Out* block, bool& met_invalid, bool& untidy) {
+bool describe(const DescribeRequest& request, Out* block, bool& met_invalid, bool& untidy) {
   const Tag<Out> d;
   const Frame& frame = request.frame;
   if (request.workspace.get() == nullptr) {

@@ -74,4 +74,18 @@ class Describer {
   Buffer<std::byte> second_block_;
 };
 
+// What a Describer hands to the code of its instruction set.
+struct DescribeRequest {
+  const Frame& frame;
+  const Batch& batch;
+  std::span<const Direction> directions;
+  Argument argument;
+  Range rows;
+  size_t features;
+  const FeatureErrors& errors;
+  bool may_shrink;
+  Buffer<std::byte>& workspace;
+  Buffer<std::byte>& second_block;
+};
+
 }  // namespace gausskl::impl

@@ -61,6 +61,9 @@ HWY_INLINE T sum_lanes(Vec<T> v) {
 // Kahan's sum, since equal terms would otherwise round the same way every time.
 template <class V, bool kMayBeInfinite = false>
 struct LaneTotal {
+  // An implicit constructor would not get the target's attribute.
+  HWY_INLINE LaneTotal() : sum(splat<V>(0)), lost(splat<V>(0)) {}
+
   HWY_INLINE void add(V term) {
     const V corrected = term - lost;
     const V next = sum + corrected;
@@ -69,8 +72,8 @@ struct LaneTotal {
     sum = next;
   }
 
-  V sum = splat<V>(0);
-  V lost = splat<V>(0);
+  V sum;
+  V lost;
 };
 
 inline constexpr size_t kBlockVectors = 4;
