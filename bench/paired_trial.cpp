@@ -187,7 +187,7 @@ class PairedRun {
 
   // Building the views is part of the call that is timed.
   template <class Call>
-  Repeated timed(Call call) {
+  Repeated timed(const Call& call) {
     Repeated calls;
     if (is("standard")) {
       calls = repeated([=, this] { call(p_.packed(), standard_normal); });

@@ -109,15 +109,16 @@ template <class Method, class T, size_t kDim>
 HWY_NOINLINE void fused_groups(const Feeds& HWY_RESTRICT feeds, size_t rows, T* HWY_RESTRICT out) {
   constexpr size_t N = kLanes<T>;
   Comparison<Vec<T>> earlier{};
-  const auto finish = [&](size_t row) GAUSSKL_INLINE {
-    hn::StoreU(if_accurate(earlier, kDim), Tag<T>(), out + row);
+  const auto finish = [&](size_t first) GAUSSKL_INLINE {
+    hn::StoreU(if_accurate(earlier, kDim), Tag<T>(), out + first);
   };
-  for (size_t row = 0; row < rows; row += N) {
+  size_t row = 0;
+  do {
     const auto latest =
         fused_group<Method>(AcrossLanes<Tag<T>, kDim>(), feeds, std::min(row, rows - N));
     if (HWY_LIKELY(row > 0)) finish(row - N);
     earlier = latest;
-  }
+  } while ((row += N) < rows);
   finish(rows - N);
 }
 

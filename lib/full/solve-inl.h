@@ -180,7 +180,7 @@ HWY_INLINE typename G::V whitened_square(G g, T* solver, T* side) {
     // Unrolled code keeps z in registers, since each row waits for the one before.
     V kept[std::max<size_t>(G::kCapacity, 1)];
     V sum = splat<V>(0);
-    each_panel(g, [&](size_t top, auto columns) GAUSSKL_INLINE {
+    each_panel(g, [&](size_t top, [[maybe_unused]] auto columns) GAUSSKL_INLINE {
       const auto row_of = [&](size_t c) GAUSSKL_INLINE { return top + c * G::kChunkRows; };
       Block<V, 1, G::kChunks> z;
       z.each([&](size_t, size_t c)

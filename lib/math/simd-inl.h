@@ -19,9 +19,14 @@ namespace gausskl::impl::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Lambdas do not inherit the target of the function around them.
+// Lambdas do not inherit the target of the function around them. With a sanitizer, inlining them
+// all takes the compiler more than 10 GB.
 #undef GAUSSKL_INLINE
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define GAUSSKL_INLINE HWY_ATTR __attribute__((noinline))
+#else
 #define GAUSSKL_INLINE HWY_ATTR __attribute__((always_inline))
+#endif
 
 // Unrolls a loop whose count is known once it is inlined. Clang takes GCC's pragma as an order to
 // unroll at once, with a remainder. Unrolled code takes minutes to compile with a sanitizer.

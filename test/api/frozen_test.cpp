@@ -12,7 +12,7 @@ class Frozen {
  public:
   template <class T>
   Frozen& set(size_t offset, T value) {
-    std::memcpy(&bytes_[offset], &value, sizeof value);
+    std::memcpy(&bytes_[offset], static_cast<const void*>(&value), sizeof value);
     return *this;
   }
   Frozen& sized() { return set(0, uint32_t{kSize}); }

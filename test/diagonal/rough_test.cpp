@@ -91,9 +91,9 @@ TEST_CASE_TEMPLATE("a row's tier depends on the pair alone, whatever came before
       CAPTURE(dim);
       const auto [p, q] = rows_of_every_kind<T>(random, form, dim, 3);
       CHECK(worst_excess(p, q) <= 1);
-      std::vector<T> alone;
+      std::vector<T> alone(p.count());
       for (size_t i = 0; i < p.count(); ++i)
-        alone.push_back(values_of(p.view().slice(i, i + 1), q.view().slice(i, i + 1))[0]);
+        alone[i] = values_of(p.view().slice(i, i + 1), q.view().slice(i, i + 1))[0];
 
       // Long stretches of one kind change which tier is tried first.
       std::vector<int64_t> order;

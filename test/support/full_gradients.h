@@ -86,6 +86,7 @@ inline Four<Exact> exact_gradients(const Gaussians<Quad>& p, const Gaussians<Qua
   const Quad mixed = p.form != q.form ? 1 : 1e-16;
   const auto bounded = [&](const Unitless& gradient, Quad size, int sign) {
     std::vector<Exact> result;
+    result.reserve(gradient.entries.size());
     for (size_t i = 0; i < gradient.entries.size(); ++i)
       result.push_back({sign * gradient.entries[i], u * size / gradient.units[i]});
     return result;
