@@ -50,12 +50,15 @@ CASES = [
 
 def loops_for(case: Case) -> dict[str, Loop]:
     sharing = 1 if case.standard else 0
-    ours = rf"\S*DiagonalForm<{case.form},.*Sharing\){sharing}, float, float>"
+    ours = rf"\S*DiagonalForm<{case.form},.*Sharing\){sharing}, float, float, true>"
     formula = "Standard" if case.standard else "Paired"
     peer = rf"sum_each_row<.*Spread\){case.spread}>::{formula}, float>"
+    rough = Loop(OURS.format("rough"), rf"row_loop<\S*RoughKl<{ours}", 16, True)
+    exact = Loop(OURS.format("exact"), rf"row_loop<\S*::Kl, {ours}", 16, True)
     return {
-        "gausskl": Loop(OURS.format("rough"), rf"row_loop<\S*RoughKl<{ours}", 16, True),
-        "gausskl, close pairs": Loop(OURS.format("exact"), rf"row_loop<\S*::Kl, {ours}", 16, True),
+        # NEON has no rough tier for the log forms.
+        "gausskl": exact if case.form == 3 else rough,
+        "gausskl, close pairs": exact,
         "Eigen": Loop(PEERS.format("eigen_arrays"), peer, 8),
         "xsimd": Loop(PEERS.format("xsimd"), peer, 4),
         "expert": Loop(PEERS.format("expert"), peer, 16),
