@@ -19,11 +19,11 @@ namespace gausskl::impl::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Lambdas do not inherit the target of the function around them. With a sanitizer, inlining them
-// all takes the compiler more than 10 GB.
+// Lambdas do not inherit the target of the function around them. With a sanitizer, forcing them
+// all inline takes the compiler more than 10 GB.
 #undef GAUSSKL_INLINE
 #if HWY_IS_ASAN || HWY_IS_TSAN
-#define GAUSSKL_INLINE HWY_ATTR __attribute__((noinline))
+#define GAUSSKL_INLINE HWY_ATTR
 #else
 #define GAUSSKL_INLINE HWY_ATTR __attribute__((always_inline))
 #endif
