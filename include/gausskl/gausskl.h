@@ -223,6 +223,25 @@ GAUSSKL_API gausskl_status gausskl_symmetric_kl_terms_gradient(const gausskl_bat
                                                                const gausskl_gradients* out,
                                                                const gausskl_options* options);
 
+/* Row i starts i * stride bytes from `data`. A stride of 0 shares one row. */
+typedef struct gausskl_rows {
+  const void* data;
+  ptrdiff_t stride;
+} gausskl_rows;
+
+/* Pairs whose arrays all hold one type, with each row's elements side by side. */
+typedef struct gausskl_pairs {
+  int32_t type;   /* GAUSSKL_FLOAT32 or GAUSSKL_FLOAT64, which is also the type of the results */
+  int32_t p_form; /* a gausskl_form */
+  int32_t q_form;
+  size_t dim;
+  size_t count;
+  gausskl_rows p_mean;
+  gausskl_rows p_spread;
+  gausskl_rows q_mean;
+  gausskl_rows q_spread;
+} gausskl_pairs;
+
 /* KL(p[i] || q[j]) for every i and j, as a row-major matrix with a row for each of p. */
 GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q,
                                                const gausskl_output* out,
