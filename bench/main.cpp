@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <stdexcept>
 
+#include "api/direct.h"
 #include "table.h"
 #include "trial.h"
 
@@ -58,7 +59,8 @@ class Runner {
  private:
   // Google Benchmark calls this several times in a row, so the inputs are kept until the next one.
   void run(benchmark::State& state, size_t number, const Workload& workload, Setting setting) {
-    impl::active_isa() = setting.isa;
+    if (std::exchange(impl::active_isa(), setting.isa) != setting.isa)
+      impl::forget_direct_kernels();
     if (number != current_) {
       trial_ = {};
       trial_ = make_trial(workload, setting);

@@ -19,6 +19,7 @@ programs = {
   'gausskl-test': files(
     'api/arguments_test.cpp',
     'api/bad_arguments_test.cpp',
+    'api/direct_test.cpp',
     'api/frozen_test.cpp',
     'api/layout_test.cpp',
     'api/overlap_test.cpp',

@@ -89,7 +89,17 @@ class Batch {
   /// The batch for the C interface. It may be in `spare`, and may point into this object.
   constexpr const gausskl_batch* raw(gausskl_batch& spare) const noexcept {
     if (raw_.mean.layout != GAUSSKL_STRIDED && raw_.spread.layout != GAUSSKL_STRIDED) return &raw_;
-    spare = raw_;
+    return copy_to(spare);
+  }
+  /// The same, always in `spare`. Unless it is strided, this object can then stay in registers.
+  [[gnu::always_inline]] constexpr const gausskl_batch* copy_to(
+      gausskl_batch& spare) const noexcept {
+    spare = {sizeof spare,
+             0,
+             raw_.form,
+             raw_.dim,
+             detail::copy_of(raw_.mean),
+             detail::copy_of(raw_.spread)};
     if (raw_.mean.layout == GAUSSKL_STRIDED) spare.mean.data = &mean_.value.strides;
     if (raw_.spread.layout == GAUSSKL_STRIDED) spare.spread.data = &spread_.value.strides;
     return &spare;
@@ -98,6 +108,8 @@ class Batch {
     gausskl_batch spare;
     return *raw(spare);
   }
+  /// As `raw`, but the `data` of a strided array is not set.
+  [[nodiscard]] constexpr const gausskl_batch& fields() const noexcept { return raw_; }
   [[nodiscard]] constexpr std::int32_t error() const noexcept { return error_; }
 
   /// The rows of one Gaussian's spread.
@@ -208,6 +220,10 @@ struct StandardNormal {
   static constexpr std::int32_t error() noexcept { return GAUSSKL_OK; }
   static constexpr const gausskl_batch& raw() noexcept { return kRaw; }
   static constexpr const gausskl_batch* raw(gausskl_batch& /*spare*/) noexcept { return &kRaw; }
+  static constexpr const gausskl_batch* copy_to(gausskl_batch& spare) noexcept {
+    return raw(spare);
+  }
+  static constexpr const gausskl_batch& fields() noexcept { return kRaw; }
 
  private:
   static constexpr gausskl_batch kRaw{sizeof(gausskl_batch), 0, GAUSSKL_STANDARD_NORMAL, 0, {}, {}};

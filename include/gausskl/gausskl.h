@@ -242,6 +242,13 @@ typedef struct gausskl_pairs {
   gausskl_rows q_spread;
 } gausskl_pairs;
 
+/* gausskl_kl and its kin at the least cost for a small call, always on the calling thread. `out`
+   holds `count` results. The rows of a standard normal are ignored. */
+GAUSSKL_API gausskl_status gausskl_direct_kl(const gausskl_pairs* pairs, void* out);
+GAUSSKL_API gausskl_status gausskl_direct_kl_sum(const gausskl_pairs* pairs, double* sum);
+GAUSSKL_API gausskl_status gausskl_direct_symmetric_kl(const gausskl_pairs* pairs, void* out);
+GAUSSKL_API gausskl_status gausskl_direct_symmetric_kl_sum(const gausskl_pairs* pairs, double* sum);
+
 /* KL(p[i] || q[j]) for every i and j, as a row-major matrix with a row for each of p. */
 GAUSSKL_API gausskl_status gausskl_pairwise_kl(const gausskl_batch* p, const gausskl_batch* q,
                                                const gausskl_output* out,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gausskl/batch.hpp>
+#include <gausskl/direct.hpp>
 
 #include <limits>
 #include <memory>
@@ -86,6 +87,56 @@ Status fill(Entry entry, const P& p, const Q& q, Out& out, std::size_t length,
   return fitted.fits ? call(entry, p, q, options, &fitted.raw_output) : kMatrixShape;
 }
 
+/// An operand's copy for a call that is not direct, which alone pays to fill it.
+struct Copied {
+  template <class B>
+  [[gnu::always_inline]] constexpr explicit Copied(const B& batch) noexcept
+      : batch_(batch.copy_to(spare_)), error_(batch.error()) {}
+  Copied(const Copied&) = delete;
+
+  constexpr const gausskl_batch* raw(gausskl_batch& /*spare*/) const noexcept { return batch_; }
+  [[nodiscard]] constexpr std::int32_t error() const noexcept { return error_; }
+
+ private:
+  gausskl_batch spare_;
+  const gausskl_batch* batch_;
+  std::int32_t error_;
+};
+
+template <class P, class Q>
+[[gnu::always_inline]] constexpr bool is_direct(const P& p, const Q& q, std::size_t count,
+                                                const Options& options,
+                                                gausskl_pairs& pairs) noexcept {
+  return p.error() == GAUSSKL_OK && q.error() == GAUSSKL_OK &&
+         are_sound(options.threads, options.executor) &&
+         as_pairs<Value<P, Q>>(p.fields(), q.fields(), count, pairs);
+}
+
+template <class P, class Q, class Direct, class Entry, class Out>
+[[gnu::always_inline]] inline Status values(Direct direct, Entry entry, const P& p, const Q& q,
+                                            Out& out, const Options& options) noexcept {
+  const auto array = view(out);
+  gausskl_pairs pairs;
+  if (array.raw.layout == GAUSSKL_PACKED && is_direct(p, q, array.raw.count, options, pairs))
+      [[likely]] {
+    return {direct(&pairs, const_cast<void*>(array.raw.data))};
+  }
+  const Fitted fitted(array, 1);
+  if (!fitted.fits) return kMatrixShape;
+  return call(entry, Copied(p), Copied(q), Options(options), &fitted.raw_output);
+}
+
+template <class P, class Q, class Direct, class Entry>
+[[gnu::always_inline]] inline Result<double> sum(Direct direct, Entry entry, const P& p, const Q& q,
+                                                 const Options& options) noexcept {
+  double total = std::numeric_limits<double>::quiet_NaN();
+  gausskl_pairs pairs;
+  const Status status = is_direct(p, q, likely_count(p.fields(), q.fields()), options, pairs)
+                            ? Status{direct(&pairs, &total)}
+                            : call(entry, Copied(p), Copied(q), Options(options), &total);
+  return {total, status};
+}
+
 }  // namespace detail
 
 /// An output that may be left out.
@@ -140,18 +191,18 @@ Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, boo
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is part of a name.
 #define GAUSSKL_DEFINE_CALLS(name)                                                                \
   template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>                  \
-  Status name(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {          \
-    return detail::fill(gausskl_##name, p, q, out, 1, options);                                   \
+  [[gnu::always_inline]] inline Status name(const P& p, const Q& q, Out&& out,                    \
+                                            const Options& options = {}) noexcept {               \
+    return detail::values(gausskl_direct_##name, gausskl_##name, p, q, out, options);             \
   }                                                                                               \
   template <class P, detail::DiagonalPair<P> Q, detail::Output<detail::Value<P, Q>> Out>          \
   Status name##_terms(const P& p, const Q& q, Out&& out, const Options& options = {}) noexcept {  \
     return detail::fill(gausskl_##name##_terms, p, q, out, detail::dim_of(p, q), options);        \
   }                                                                                               \
   template <class P, detail::Pair<P> Q>                                                           \
-  Result<double> name##_sum(const P& p, const Q& q, const Options& options = {}) noexcept {       \
-    double sum = std::numeric_limits<double>::quiet_NaN();                                        \
-    const Status status = detail::call(gausskl_##name##_sum, p, q, options, &sum);                \
-    return {sum, status};                                                                         \
+  [[gnu::always_inline]] inline Result<double> name##_sum(const P& p, const Q& q,                 \
+                                                          const Options& options = {}) noexcept { \
+    return detail::sum(gausskl_direct_##name##_sum, gausskl_##name##_sum, p, q, options);         \
   }                                                                                               \
   template <class P, detail::Pair<P> Q, detail::Input W>                                          \
   Status name##_gradient(const P& p, const Q& q, W&& upstream,                                    \

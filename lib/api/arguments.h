@@ -2,7 +2,7 @@
 // It is inline because it is a large share of a one-pair call.
 #pragma once
 
-#include <gausskl/gausskl.h>
+#include <gausskl/direct.hpp>
 
 #include <algorithm>
 
@@ -203,11 +203,6 @@ inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t 
   return out.data == nullptr && rows * length != 0 ? GAUSSKL_NULL_POINTER : GAUSSKL_OK;
 }
 
-inline bool are_sound(const gausskl_options& options) {
-  return options.threads >= 0 &&
-         (options.executor.parallel_for == nullptr || options.executor.concurrency >= 1);
-}
-
 // A null pointer gives the defaults.
 inline int32_t resolve_options(const gausskl_options* given, gausskl_options& out) {
   out = {};
@@ -216,7 +211,7 @@ inline int32_t resolve_options(const gausskl_options* given, gausskl_options& ou
   if (given == nullptr) return GAUSSKL_BAD_STRUCT;
   out.threads = given->threads;
   if (given->executor.parallel_for != nullptr) out.executor = given->executor;
-  return are_sound(out) ? GAUSSKL_OK : GAUSSKL_BAD_THREADS;
+  return detail::are_sound(out.threads, out.executor) ? GAUSSKL_OK : GAUSSKL_BAD_THREADS;
 }
 
 // Calls body(T{}) with the type in which a batch is computed.

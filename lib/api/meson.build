@@ -1,5 +1,6 @@
 sources += files(
   'arguments.cpp',
+  'direct.cpp',
   'gradient.cpp',
   'messages.cpp',
   'paired.cpp',

@@ -1,13 +1,15 @@
 // What the kernels for small calls have in common. They read the caller's rows with no plan.
 #pragma once
 
+#include <gausskl/direct.hpp>
+
 #include "core/batch.h"
 
 namespace gausskl::impl {
 
-inline constexpr size_t kMostDirectPairs = 128;
-// Of one spread array. Larger calls may repay a plan, or threads.
-inline constexpr size_t kMostDirectElements = 16384;
+using detail::kMostDirectElements;
+using detail::kMostDirectPairs;
+
 // Dims from here up share a kernel.
 inline constexpr size_t kLargestKeyedDim = 33;
 

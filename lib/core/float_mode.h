@@ -23,6 +23,8 @@ class DefaultFloatMode {
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
 
+  static bool is_set() { return is_default(get()); }
+
  private:
 #if defined(__x86_64__)
   static constexpr uint64_t kDefault = 0x1F80;
@@ -47,7 +49,8 @@ class DefaultFloatMode {
 #error "gausskl supports x86-64 and AArch64"
 #endif
 
-  [[nodiscard]] bool differs() const { return (found_ & ~kStatusFlags) != kDefault; }
+  static bool is_default(uint64_t mode) { return (mode & ~kStatusFlags) == kDefault; }
+  [[nodiscard]] bool differs() const { return !is_default(found_); }
 
   uint64_t found_;
 };

@@ -1,6 +1,7 @@
 // Serial kernels for diagonal Gaussians.
 #pragma once
 
+#include "core/direct.h"
 #include "core/parts.h"
 #include "core/report.h"
 #include "diagonal/plan.h"
@@ -9,9 +10,6 @@ namespace gausskl::impl {
 
 template <class T>
 inline constexpr size_t kPieceSize = kPieceBytes / sizeof(T);
-
-template <class T>
-inline constexpr size_t kMostShortElements = 2 * kPieceSize<T>;
 
 // A row's value is the sum over these of `sum_of_part`.
 template <class T>
@@ -31,12 +29,8 @@ struct DiagonalKernels {
   // reports for a row is from those columns.
   static void terms(const Pairs& pairs, Range rows, Range columns, const Sink& out, Report& report);
 
-  // A shortcut that gives the bits that `values` would, where its result is finite.
-  static T one_pair(const OnePair& pair);
-
-  // The same for short rows that follow `first` on both sides. It writes nothing if it returns
-  // false.
-  static bool short_pairs(const OnePair& first, size_t count, T* out);
+  // Either side may be the standard normal.
+  static DirectKernel<T> direct(const DirectKey& key);
 
   static double total(const T* values, size_t count);
 };

@@ -1,7 +1,7 @@
 sources += files(
+  'direct.cpp',
   'exact_loops.cpp',
   'guarded.cpp',
-  'one_pair.cpp',
   'rough_loops.cpp',
   'term_loops.cpp',
   'terms.cpp',

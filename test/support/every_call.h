@@ -45,6 +45,13 @@ class EveryCall {
       std::vector<int64_t> indices(few * 3);
       keep(count, [&](auto& out) { return kl(p, q, out, options); });
       keep(count, [&](auto& out) { return symmetric_kl(p, q, out, options); });
+      // Small calls, some with the subnormal rows.
+      for (const size_t some : {1, 2, 40}) {
+        const size_t end = std::min<size_t>(count, 4002);
+        const size_t begin = end - std::min(some, end);
+        keep(end - begin,
+             [&](auto& out) { return kl(p.slice(begin, end), q.slice(begin, end), out, options); });
+      }
       if (!is_full(sides[0].form))
         keep(count * p.dim(), [&](auto& out) { return kl_terms(p, q, out, options); });
       keep(2, [&](auto& out) {
