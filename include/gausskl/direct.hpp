@@ -93,14 +93,15 @@ template <class T>
 /// A guess at the count for as_pairs, where no output gives it.
 [[gnu::always_inline]] constexpr std::size_t likely_count(const gausskl_batch& p,
                                                           const gausskl_batch& q) noexcept {
-  for (const gausskl_batch* batch : {&p, &q}) {
-    const gausskl_array& mean = batch->mean;
-    if (batch->form == GAUSSKL_STANDARD_NORMAL) continue;
-    if (mean.layout == GAUSSKL_ROWS && mean.count != 1) return mean.count;
-    if (mean.layout == GAUSSKL_PACKED && mean.count != batch->dim && batch->dim != 0)
-      return mean.count / batch->dim;
-  }
-  return 1;
+  const auto count_of = [](const gausskl_batch& batch)
+                            __attribute__((always_inline)) -> std::size_t {
+    const gausskl_array& mean = batch.mean;
+    if (batch.form == GAUSSKL_STANDARD_NORMAL) return 1;
+    if (mean.layout == GAUSSKL_ROWS) return mean.count;
+    return mean.count == batch.dim || batch.dim == 0 ? 1 : mean.count / batch.dim;
+  };
+  const std::size_t count = count_of(p);
+  return count != 1 ? count : count_of(q);
 }
 
 }  // namespace gausskl::detail

@@ -74,13 +74,14 @@ inline bool is_broadcast(const gausskl_array& array) {
   return array.layout == GAUSSKL_SHARED || array.layout == GAUSSKL_CONSTANT;
 }
 
-// `count` gets the number of rows, or kAnyCount for a broadcast array.
+// `out` starts empty. `count` gets the number of rows, or kAnyCount for a broadcast array.
 [[gnu::always_inline]] inline int32_t resolve_rows(const gausskl_array& array, RowShape shape,
                                                    Rows& out, size_t& count) {
   const size_t length = shape.size();
   if (array.type < GAUSSKL_FLOAT32 || array.type > GAUSSKL_BFLOAT16) return GAUSSKL_BAD_ENUM;
   const size_t row_bytes = length * bytes_of(array.type);
-  out = {.data = static_cast<const std::byte*>(array.data), .type = array.type};
+  out.data = static_cast<const std::byte*>(array.data);
+  out.type = array.type;
   size_t rows = 1;
   if (array.layout == GAUSSKL_PACKED) [[likely]] {
     if (array.count != length) {

@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "core/direct.h"
-#include "core/float_mode.h"
 
 namespace gausskl::impl {
 
@@ -41,63 +40,66 @@ template <class T>
 // For gausskl-bench, which changes the instruction set.
 void forget_direct_kernels();
 
-// Whether some rows exist, and lie wholly before or after `count` results.
+// Whether some rows exist, and lie wholly before or after the results.
 template <bool kSingle, class T>
 [[gnu::always_inline]] inline bool are_apart(const gausskl_rows& rows, size_t count, size_t length,
                                              const T* out) {
+  if (rows.data == nullptr) [[unlikely]]
+    return false;
   const size_t stride = kSingle ? 0 : static_cast<size_t>(rows.stride);
+  // A long or negative stride takes the planned path, which looks for overflow.
+  if (stride > INT32_MAX) [[unlikely]]
+    return false;
   const size_t written = count * sizeof(T) - 1;
   const uintptr_t past =
       reinterpret_cast<uintptr_t>(out) + written - reinterpret_cast<uintptr_t>(rows.data);
-  // A long or negative stride takes the planned path, which looks for overflow.
-  return rows.data != nullptr && stride <= INT32_MAX &&
-         past >= (count - 1) * stride + length * sizeof(T) + written;
+  return past >= (count - 1) * stride + length * sizeof(T) + written;
+}
+
+// A kernel refuses a dim of 0, and any that is large enough to overflow here.
+template <bool kSingle, class T>
+[[gnu::always_inline]] inline bool can_read(const gausskl_pairs& pairs, const T* out) {
+  const size_t count = kSingle ? 1 : pairs.count;
+  const size_t dim = pairs.dim;
+  const auto side = [&](size_t length, const gausskl_rows& mean, const gausskl_rows& spread)
+                        __attribute__((always_inline)) {
+                          return (kSingle || count * length <= kMostDirectElements) &&
+                                 are_apart<kSingle>(mean, count, dim, out) &&
+                                 are_apart<kSingle>(spread, count, length, out);
+                        };
+  if (static_cast<uint32_t>(pairs.p_form | pairs.q_form) >= kFormIds ||
+      count - 1 >= kMostDirectPairs) [[unlikely]]
+    return false;
+  size_t length = detail::spread_length(pairs.p_form, dim);
+  if (pairs.p_form != GAUSSKL_STANDARD_NORMAL && !side(length, pairs.p_mean, pairs.p_spread))
+      [[unlikely]]
+    return false;
+  if (pairs.q_form != pairs.p_form) {
+    if (pairs.q_form == GAUSSKL_STANDARD_NORMAL) return true;
+    length = detail::spread_length(pairs.q_form, dim);
+  }
+  return side(length, pairs.q_mean, pairs.q_spread);
 }
 
 template <Divergence kDivergence, class T>
-[[gnu::noinline]] bool try_kernel_slowly(const gausskl_pairs& pairs, T* out) {
+[[gnu::noinline]] bool with_new_kernel(const gausskl_pairs& pairs, T* out) {
   const DirectKey key = key_of<kDivergence>(pairs, pairs.count == 1);
-  auto& known = known_kernels<T>[index_of(key)];
-  DirectKernel<T> kernel = known.load(std::memory_order_relaxed);
-  if (kernel == nullptr)
-    known.store(kernel = choose_direct_kernel<T>(key), std::memory_order_relaxed);
-  const DefaultFloatMode mode;
+  const DirectKernel<T> kernel = choose_direct_kernel<T>(key);
+  known_kernels<T>[index_of(key)].store(kernel, std::memory_order_relaxed);
   return kernel(pairs, out);
 }
 
-// A kernel refuses a dim of 0, and any that is too large for these sums.
+// Returns whether it wrote the values. The floating-point mode is the default.
 template <Divergence kDivergence, bool kSingle, class T>
 [[gnu::always_inline]] inline bool try_kernel(const gausskl_pairs& pairs, T* out) {
-  const size_t count = kSingle ? 1 : pairs.count;
-  const size_t dim = pairs.dim;
-  const auto p_form = static_cast<uint32_t>(pairs.p_form);
-  const auto q_form = static_cast<uint32_t>(pairs.q_form);
-  const auto can_read = [&](int32_t form, const gausskl_rows& mean, const gausskl_rows& spread)
-                            __attribute__((always_inline)) {
-                              if (form == GAUSSKL_STANDARD_NORMAL) [[unlikely]]
-                                return true;
-                              const size_t length = detail::spread_length(form, dim);
-                              return (kSingle || count * length <= kMostDirectElements) &&
-                                     are_apart<kSingle>(mean, count, dim, out) &&
-                                     are_apart<kSingle>(spread, count, length, out);
-                            };
-  if ((p_form | q_form) >= kFormIds || count - 1 >= kMostDirectPairs ||
-      !can_read(pairs.p_form, pairs.p_mean, pairs.p_spread) ||
-      !can_read(pairs.q_form, pairs.q_mean, pairs.q_spread)) [[unlikely]]
+  if (!can_read<kSingle>(pairs, out)) [[unlikely]]
     return false;
   const DirectKernel<T> kernel =
       known_kernels<T>[index_of(key_of<kDivergence>(pairs, kSingle))].load(
           std::memory_order_relaxed);
-  if (kernel == nullptr || !DefaultFloatMode::is_set()) [[unlikely]]
-    return try_kernel_slowly<kDivergence>(pairs, out);
+  if (kernel == nullptr) [[unlikely]]
+    return with_new_kernel<kDivergence>(pairs, out);
   return kernel(pairs, out);
-}
-
-// Returns whether it wrote the values. `out` is not null.
-template <Divergence kDivergence, class T>
-[[gnu::always_inline]] inline bool try_direct(const gausskl_pairs& pairs, T* out) {
-  return pairs.count == 1 ? try_kernel<kDivergence, true>(pairs, out)
-                          : try_kernel<kDivergence, false>(pairs, out);
 }
 
 }  // namespace gausskl::impl

@@ -11,8 +11,10 @@ namespace {
 
 int32_t resolve_upstream(const gausskl_array* given, GradientJob& job) {
   const int32_t type = job.pairs.p.computed_type();
-  job.upstream = {.constant = 1, .type = type};
-  if (given == nullptr) return GAUSSKL_OK;
+  if (given == nullptr) {
+    job.upstream = {.constant = 1, .type = type};
+    return GAUSSKL_OK;
+  }
   size_t count = 0;
   if (const int32_t code =
           resolve_rows(*given, {job.per_term ? job.pairs.dim() : 1}, job.upstream, count))
@@ -21,8 +23,10 @@ int32_t resolve_upstream(const gausskl_array* given, GradientJob& job) {
   return count == kAnyCount || count == job.pairs.count ? GAUSSKL_OK : GAUSSKL_COUNT_MISMATCH;
 }
 
-int32_t resolve_target(const gausskl_output& out, const gausskl_array& input, const Batch& batch,
-                       RowShape shape, size_t pairs, Target& target, Reduction& reduction) {
+[[gnu::always_inline]] inline int32_t resolve_target(const gausskl_output& out,
+                                                     const gausskl_array& input, const Batch& batch,
+                                                     RowShape shape, size_t pairs, Target& target,
+                                                     Reduction& reduction) {
   if (out.layout == 0) return out.data == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
   if (batch.is_standard) return GAUSSKL_NO_PARAMETERS;
   const bool broadcast = is_broadcast(input) || batch.count != pairs;
@@ -50,16 +54,18 @@ bool outputs_may_overlap(const GradientJob& job, const Extents& extents) {
       bounds_of(pairs.q.mean, pairs.q.count, pairs.dim()),
       bounds_of(pairs.q.spread, pairs.q.count, pairs.q.spread_length()),
       bounds_of(job.upstream, pairs.count, job.per_term ? pairs.dim() : 1)};
-  bool meet = false;
 #pragma GCC unroll 4
   for (size_t i = 0; i < kInputCount; ++i) {
     if (extents[i].rows == 0) continue;
     const size_t own = kInputCount + 1 + i;
     arrays[own] = bounds_of(job.targets[i].rows, extents[i].rows, extents[i].length);
 #pragma GCC unroll 8
-    for (size_t other = 0; other < own; ++other) meet |= arrays[own].meets(arrays[other]);
+    for (size_t other = 0; other < own; ++other) {
+      if (arrays[own].meets(arrays[other])) [[unlikely]]
+        return true;
+    }
   }
-  return meet;
+  return false;
 }
 
 [[gnu::noinline]] bool outputs_overlap(const GradientJob& job, const Extents& extents) {
@@ -97,6 +103,7 @@ Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* 
   const std::array inputs{&p->mean, &p->spread, &q->mean, &q->spread};
   std::array<Reduction, kInputCount> reductions{};
   Extents extents;
+#pragma GCC unroll 4
   for (size_t i = 0; i < kInputCount; ++i) {
     const Batch& batch = job.pairs.side_of(i);
     const RowShape shape = Pairs::is_mean(i) ? RowShape{batch.dim} : spread_shape(batch);

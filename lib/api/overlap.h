@@ -65,7 +65,7 @@ struct Bounds {
   uintptr_t start = 0;
   uintptr_t end = 0;
 
-  [[nodiscard]] bool meets(Bounds other) const { return (start < other.end) & (other.start < end); }
+  [[nodiscard]] bool meets(Bounds other) const { return start < other.end && other.start < end; }
 };
 
 template <class Byte>
@@ -87,6 +87,25 @@ template <class Byte>
 [[gnu::always_inline]] inline bool overlap(const Footprint& out, const Batch& batch) {
   return overlap(out, batch.mean, batch.count, batch.dim) ||
          overlap(out, batch.spread, batch.count, batch.spread_length());
+}
+
+// A quick test, which is false for the usual arrays.
+[[gnu::always_inline]] inline bool may_overlap(Bounds out, const Pairs& pairs) {
+  const auto meets_array = [out](const Rows& array, size_t rows,
+                                 size_t length) __attribute__((always_inline)) {
+    if (array.indices == nullptr || array.strides != nullptr || rows == 0) [[likely]]
+      return out.meets(bounds_of(array, rows, length));
+    // As in its footprint, a gathered array's first row stands for it.
+    const auto row = reinterpret_cast<uintptr_t>(array.row(0));
+    const auto indices = reinterpret_cast<uintptr_t>(array.indices);
+    return out.meets({row, row + length * bytes_of(array.type)}) ||
+           out.meets({indices, indices + rows * (array.wide_indices ? 8 : 4)});
+  };
+  const auto meets = [&](const Batch& side) __attribute__((always_inline)) {
+    return meets_array(side.mean, side.count, side.dim) ||
+           meets_array(side.spread, side.count, side.spread_length());
+  };
+  return meets(pairs.p) || meets(pairs.q);
 }
 
 // Whether each element of `out` is the same one of `input`.

@@ -4,8 +4,7 @@
 #include "api/arguments.h"
 #include "api/direct.h"
 #include "api/overlap.h"
-#include "core/buffer.h"
-#include "diagonal/kernels.h"
+#include "pairs/values.h"
 
 using namespace gausskl::impl;
 
@@ -26,6 +25,23 @@ Report with_pairs(Divergence divergence, Given p, Given q, const gausskl_options
   return with_computed_type(pairs.p, [&](auto type) { return body(pairs, options, type); });
 }
 
+[[gnu::noinline]] bool values_overlap(const Sink& out, const Pairs& pairs) {
+  const Footprint written = footprint_of(out, pairs.count, 1);
+  return overlap(written, pairs.p) || overlap(written, pairs.q);
+}
+
+// Terms may be written over an input, element for element.
+[[gnu::noinline]] bool terms_overlap(const Sink& out, const Pairs& pairs) {
+  const Footprint written = footprint_of(out, pairs.count, pairs.dim());
+  for (size_t input = 0; input < kInputCount; ++input) {
+    const Rows& array = pairs.array(input);
+    if (overlap(written, array, pairs.side_of(input).count, pairs.dim()) &&
+        !coincide(out, array, pairs.count))
+      return true;
+  }
+  return false;
+}
+
 [[gnu::noinline]] Report planned_values(Divergence divergence, Given p, Given q,
                                         const gausskl_output* out,
                                         const gausskl_options* given_options) {
@@ -35,8 +51,7 @@ Report with_pairs(Divergence divergence, Given p, Given q, const gausskl_options
         Sink sink;
         if (const int32_t code = resolve_output(out, kTypeOf<T>, pairs.count, {1}, sink))
           return Report({code});
-        const Footprint written = footprint_of(sink, pairs.count, 1);
-        if (overlap(written, pairs.p) || overlap(written, pairs.q))
+        if (may_overlap(bounds_of(sink, pairs.count, 1), pairs) && values_overlap(sink, pairs))
           return Report({GAUSSKL_OVERLAP});
         return Paired<T>::values(pairs, sink, options);
       });
@@ -51,14 +66,9 @@ Report terms(Divergence divergence, Given p, Given q, const gausskl_output* out,
         Sink sink;
         if (const int32_t code = resolve_output(out, kTypeOf<T>, pairs.count, {pairs.dim()}, sink))
           return Report({code});
-        const Footprint written = footprint_of(sink, pairs.count, pairs.dim());
-        for (size_t input = 0; input < kInputCount; ++input) {
-          const Rows& array = pairs.array(input);
-          if (overlap(written, array, pairs.side_of(input).count, pairs.dim()) &&
-              !coincide(sink, array, pairs.count)) {
-            return Report({GAUSSKL_OVERLAP});
-          }
-        }
+        if (may_overlap(bounds_of(sink, pairs.count, pairs.dim()), pairs) &&
+            terms_overlap(sink, pairs))
+          return Report({GAUSSKL_OVERLAP});
         return Paired<T>::terms(pairs, sink, options);
       });
 }
@@ -100,36 +110,77 @@ Report on_this_thread(Planned planned, Divergence divergence, const gausskl_pair
   return on_this_thread(planned_values, divergence, pairs, &packed);
 }
 
-template <Divergence kDivergence, class T>
-[[gnu::always_inline]] inline bool try_sum(const gausskl_pairs& pairs, double* out) {
-  alignas(kCacheLine) T values[kMostDirectPairs];
-  if (!try_direct<kDivergence>(pairs, values)) return false;
-  const DefaultFloatMode mode;
-  write(pairs.count == 1 ? double{values[0]} : DiagonalKernels<T>::total(values, pairs.count), out);
+[[gnu::noinline]] gausskl_status sum_on_this_thread(Divergence divergence,
+                                                    const gausskl_pairs* pairs, double* out) {
+  return on_this_thread(planned_sum, divergence, pairs, out);
+}
+
+// Each of these has a frame of its own, so that one pair does not save the registers that many
+// need.
+template <Divergence kDivergence, class T, bool kSingle>
+[[gnu::noinline]] bool try_values(const gausskl_pairs& pairs, void* out) {
+  return try_kernel<kDivergence, kSingle>(pairs, static_cast<T*>(out));
+}
+
+template <Divergence kDivergence, class T, bool kSingle>
+[[gnu::noinline]] bool try_sum(const gausskl_pairs& pairs, double* out) {
+  T values[kSingle ? 1 : kMostDirectPairs];
+  if (!try_kernel<kDivergence, kSingle>(pairs, values)) return false;
+  write(total_of_few(values, kSingle ? 1 : pairs.count), out);
   return true;
+}
+
+template <class Out>
+[[gnu::noinline]] bool in_default_mode(bool (*attempt)(const gausskl_pairs&, Out*),
+                                       const gausskl_pairs& pairs, Out* out) {
+  const DefaultFloatMode mode;
+  return attempt(pairs, out);
+}
+
+// Runs the attempt that choose(T{}, single) gives for constants of a call's type and count.
+template <class Out, class Choose>
+[[gnu::always_inline]] inline bool run_attempt(const gausskl_pairs& pairs, Out* out,
+                                               Choose choose) {
+  const auto run = [&](auto attempt) __attribute__((always_inline)) {
+    if (!DefaultFloatMode::is_set()) [[unlikely]]
+      return in_default_mode(attempt, pairs, out);
+    return attempt(pairs, out);
+  };
+  const auto typed = [&](auto type) __attribute__((always_inline)) {
+    return pairs.count == 1 ? run(choose(type, std::true_type()))
+                            : run(choose(type, std::false_type()));
+  };
+  if (out == nullptr) [[unlikely]]
+    return false;
+  if (pairs.type == GAUSSKL_FLOAT32) [[likely]]
+    return typed(float{});
+  return pairs.type == GAUSSKL_FLOAT64 && typed(double{});
+}
+
+template <Divergence kDivergence>
+[[gnu::always_inline]] inline bool try_direct(const gausskl_pairs& pairs, void* out) {
+  return run_attempt(pairs, out,
+                     []<class T>(T, auto single) { return &try_values<kDivergence, T, single>; });
+}
+
+template <Divergence kDivergence>
+[[gnu::always_inline]] inline bool try_direct_sum(const gausskl_pairs& pairs, double* out) {
+  return run_attempt(pairs, out,
+                     []<class T>(T, auto single) { return &try_sum<kDivergence, T, single>; });
 }
 
 template <Divergence kDivergence>
 [[gnu::always_inline]] inline gausskl_status direct_values(const gausskl_pairs* pairs, void* out) {
-  if (pairs != nullptr && out != nullptr) [[likely]] {
-    if (pairs->type == GAUSSKL_FLOAT32
-            ? try_direct<kDivergence>(*pairs, static_cast<float*>(out))
-            : pairs->type == GAUSSKL_FLOAT64 &&
-                  try_direct<kDivergence>(*pairs, static_cast<double*>(out))) [[likely]]
-      return {};
-  }
+  if (pairs != nullptr && try_direct<kDivergence>(*pairs, out)) [[likely]]
+    return {};
   return values_on_this_thread(kDivergence, pairs, out);
 }
 
 template <Divergence kDivergence>
 [[gnu::always_inline]] inline gausskl_status direct_sum(const gausskl_pairs* pairs, double* out) {
-  if (pairs != nullptr && out != nullptr) [[likely]] {
-    if (pairs->type == GAUSSKL_FLOAT32 ? try_sum<kDivergence, float>(*pairs, out)
-                                       : pairs->type == GAUSSKL_FLOAT64 &&
-                                             try_sum<kDivergence, double>(*pairs, out)) [[likely]]
-      return {};
-  }
-  return on_this_thread(planned_sum, kDivergence, pairs, out);
+  if (pairs != nullptr && try_direct_sum<kDivergence>(*pairs, out)) [[likely]]
+    return {};
+  return sum_on_this_thread(kDivergence, pairs, out);
 }
 
 // Whether the structs are this version's, and the options could not fail the call.
@@ -142,40 +193,38 @@ template <Divergence kDivergence>
           (is_current(options) && gausskl::detail::are_sound(options->threads, options->executor)));
 }
 
-// Calls direct(pairs) if the batches can be given so, and else planned().
-template <class Direct, class Planned>
-[[gnu::always_inline]] inline gausskl_status route(Given p, Given q, size_t count, int32_t type,
-                                                   Direct direct, Planned planned) {
-  using gausskl::detail::as_pairs;
+template <class T>
+[[gnu::always_inline]] inline bool describe(Given p, Given q, size_t count, gausskl_pairs& pairs) {
+  return gausskl::detail::as_pairs<T>(*p, *q, count, pairs);
+}
+
+// False unless the batches make a small call of `count` pairs.
+[[gnu::always_inline]] inline bool describe(Given p, Given q, size_t count, int32_t type,
+                                            gausskl_pairs& pairs) {
+  return type == GAUSSKL_FLOAT32 ? describe<float>(p, q, count, pairs)
+                                 : type == GAUSSKL_FLOAT64 && describe<double>(p, q, count, pairs);
+}
+
+template <Divergence kDivergence>
+[[gnu::always_inline]] inline gausskl_status values(Given p, Given q, const gausskl_output* out,
+                                                    const gausskl_options* options) {
   gausskl_pairs pairs;
-  const bool is_direct = type == GAUSSKL_FLOAT32
-                             ? as_pairs<float>(*p, *q, count, pairs)
-                             : type == GAUSSKL_FLOAT64 && as_pairs<double>(*p, *q, count, pairs);
-  return is_direct ? direct(&pairs) : planned();
+  if (are_ordinary(p, q, options) && out != nullptr && out->layout == GAUSSKL_PACKED &&
+      describe(p, q, out->count, out->type, pairs) && try_direct<kDivergence>(pairs, out->data))
+    return {};
+  return planned_values(kDivergence, p, q, out, options);
 }
 
-gausskl_status values(Divergence divergence, decltype(gausskl_direct_kl) direct, Given p, Given q,
-                      const gausskl_output* out, const gausskl_options* options) {
-  const auto planned = [=]() -> gausskl_status {
-    return planned_values(divergence, p, q, out, options);
-  };
-  if (!are_ordinary(p, q, options) || out == nullptr || out->layout != GAUSSKL_PACKED)
-    return planned();
-  return route(
-      p, q, out->count, out->type,
-      [=](const gausskl_pairs* pairs) { return direct(pairs, out->data); }, planned);
-}
-
-gausskl_status sum(Divergence divergence, decltype(gausskl_direct_kl_sum) direct, Given p, Given q,
-                   double* out, const gausskl_options* options) {
-  const auto planned = [=]() -> gausskl_status {
-    return planned_sum(divergence, p, q, out, options);
-  };
-  if (!are_ordinary(p, q, options)) return planned();
-  const int32_t type = (p->form == GAUSSKL_STANDARD_NORMAL ? q : p)->mean.type;
-  return route(
-      p, q, gausskl::detail::likely_count(*p, *q), type,
-      [=](const gausskl_pairs* pairs) { return direct(pairs, out); }, planned);
+template <Divergence kDivergence>
+[[gnu::always_inline]] inline gausskl_status sum(Given p, Given q, double* out,
+                                                 const gausskl_options* options) {
+  gausskl_pairs pairs;
+  if (are_ordinary(p, q, options) &&
+      describe(p, q, gausskl::detail::likely_count(*p, *q),
+               (p->form == GAUSSKL_STANDARD_NORMAL ? q : p)->mean.type, pairs) &&
+      try_direct_sum<kDivergence>(pairs, out))
+    return {};
+  return planned_sum(kDivergence, p, q, out, options);
 }
 
 }  // namespace
@@ -198,7 +247,7 @@ gausskl_status gausskl_direct_symmetric_kl_sum(const gausskl_pairs* pairs, doubl
 
 gausskl_status gausskl_kl(Given p, Given q, const gausskl_output* out,
                           const gausskl_options* options) {
-  return values(Divergence::kKl, gausskl_direct_kl, p, q, out, options);
+  return values<Divergence::kKl>(p, q, out, options);
 }
 
 gausskl_status gausskl_kl_terms(Given p, Given q, const gausskl_output* out,
@@ -207,12 +256,12 @@ gausskl_status gausskl_kl_terms(Given p, Given q, const gausskl_output* out,
 }
 
 gausskl_status gausskl_kl_sum(Given p, Given q, double* out, const gausskl_options* options) {
-  return sum(Divergence::kKl, gausskl_direct_kl_sum, p, q, out, options);
+  return sum<Divergence::kKl>(p, q, out, options);
 }
 
 gausskl_status gausskl_symmetric_kl(Given p, Given q, const gausskl_output* out,
                                     const gausskl_options* options) {
-  return values(Divergence::kSymmetricKl, gausskl_direct_symmetric_kl, p, q, out, options);
+  return values<Divergence::kSymmetricKl>(p, q, out, options);
 }
 
 gausskl_status gausskl_symmetric_kl_terms(Given p, Given q, const gausskl_output* out,
@@ -222,5 +271,5 @@ gausskl_status gausskl_symmetric_kl_terms(Given p, Given q, const gausskl_output
 
 gausskl_status gausskl_symmetric_kl_sum(Given p, Given q, double* out,
                                         const gausskl_options* options) {
-  return sum(Divergence::kSymmetricKl, gausskl_direct_symmetric_kl_sum, p, q, out, options);
+  return sum<Divergence::kSymmetricKl>(p, q, out, options);
 }

@@ -11,6 +11,12 @@ namespace gausskl::impl {
 template <class T>
 inline constexpr size_t kPieceSize = kPieceBytes / sizeof(T);
 
+// Whether some rows are diagonal, and few enough to copy for less than a plan would cost.
+template <class T>
+[[gnu::always_inline]] inline bool is_one_piece(const Pairs& pairs, size_t rows) {
+  return rows * pairs.dim() - 1 < kPieceSize<T> && !pairs.is_full();
+}
+
 // A row's value is the sum over these of `sum_of_part`.
 template <class T>
 Parts parts_of_row(size_t dim) {
@@ -31,6 +37,11 @@ struct DiagonalKernels {
 
   // Either side may be the standard normal.
   static DirectKernel<T> direct(const DirectKey& key);
+
+  // These take all the pairs of a call that `is_one_piece`, in any layout. They return false, and
+  // leave the inputs as they were, if a plan is needed.
+  static bool staged_values(const Pairs& pairs, T* out);
+  static bool staged_terms(const Pairs& pairs, const Sink& out);
 
   static double total(const T* values, size_t count);
 };

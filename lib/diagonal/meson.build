@@ -3,6 +3,7 @@ sources += files(
   'exact_loops.cpp',
   'guarded.cpp',
   'rough_loops.cpp',
+  'staged.cpp',
   'term_loops.cpp',
   'terms.cpp',
   'validity.cpp',

@@ -7,12 +7,96 @@
 #include <hwy/foreach_target.h>
 
 #include "diagonal/loops-inl.h"
+#include "diagonal/one_run-inl.h"
 #include "diagonal/tiles-inl.h"
 #include "gradient/diagonal_loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
+
+// Folding the rows in half keeps both the vectors full and the rounding small.
+template <class T>
+void add_rows(T* tile, size_t rows, size_t length, CompensatedSum* sums) {
+  for (size_t left = rows; left > 1; left -= left / 2) {
+    const T* HWY_RESTRICT upper = tile + (left - left / 2) * length;
+    for (size_t i = 0; i < left / 2 * length; ++i) tile[i] += upper[i];
+  }
+  for (size_t i = 0; i < length; ++i) sums[i].add(tile[i]);
+}
+
+// Repeats each row's one element for every column.
+Rows along_rows(Rows array, gausskl_strides& strides) {
+  strides = array.strides != nullptr ? *array.strides : gausskl_strides{};
+  strides.element = 0;
+  array.strides = &strides;
+  array.scattered = true;
+  return array;
+}
+
+// Gives each element its row's weight. `out` needs a vector of slack.
+template <class T>
+HWY_NOINLINE void spread_weights(const std::byte* first, ptrdiff_t stride, size_t rows, size_t dim,
+                                 T* HWY_RESTRICT out) {
+  constexpr size_t N = kLanes<T>;
+  const auto each_row = [&](auto d, size_t stores) GAUSSKL_INLINE {
+    for (size_t row = 0; row < rows; ++row, first += stride, out += dim) {
+      const auto weight = hn::Set(d, read<T>(first));
+      loop<false>(0, stores, 1,
+                  [&](size_t i) GAUSSKL_INLINE { hn::StoreU(weight, d, out + i * N); });
+    }
+  };
+  if (dim > N || rows * dim < N) return each_row(Tag<T>(), divide_up(dim, N));
+  with_width<T>(dim, [&](auto width) GAUSSKL_INLINE { each_row(hn::CappedTag<T, width>(), 1); });
+}
+
+// The cheap case of a small call. It returns false, with no sum changed, if a plan is needed.
+template <class T>
+HWY_NOINLINE bool in_one_run(const GradientJob& job, Range rows) {
+  const Pairs& pairs = job.pairs;
+  const size_t dim = pairs.dim();
+  const int32_t form = pairs.common_form();
+  if (pairs.p.form != form || pairs.q.form != form) return false;
+  bool skips_q = false;
+  const auto kernel =
+      with_policies<T>(pairs.divergence, form, [&]<class D, class Form>(D, Form) GAUSSKL_INLINE {
+        skips_q = D::kWeightIsOfQ && pairs.q.is_standard;
+        return skips_q ? &gradient_loop<D, Form, D::kWeightIsOfQ, false, T>
+                       : &gradient_loop<D, Form, false, false, T>;
+      });
+  const OneRun<T> run(rows, dim);
+  Room<T> inputs[kInputCount];
+  Room<T> outputs[kInputCount];
+  Room<T> weights;
+  GradientRun at;
+  at.length = run.length();
+  std::array<bool, kInputCount> is_staged;
+  repeat<kInputCount>([&](size_t i) GAUSSKL_INLINE {
+    const Target& target = job.targets[i];
+    if (i < kMeanQ || !skips_q) at.compared[i] = run.read(pairs.array(i), inputs[i]);
+    const bool in_place = target.sums == nullptr && run.serves_in_place(target.rows);
+    is_staged[i] = !in_place && target.wanted();
+    at.out[i] =
+        in_place ? run.first(target.rows) : reinterpret_cast<std::byte*>(outputs[i].elements);
+  });
+  const Rows& upstream = job.upstream;
+  if (job.per_term || dim == 1 || upstream.is_constant()) {
+    at.weights = run.read(upstream, weights);
+  } else if (upstream.type == kTypeOf<T> && upstream.is_evenly_spaced()) {
+    spread_weights(upstream.row(rows.begin), upstream.stride, rows.size(), dim, weights.elements);
+    at.weights = reinterpret_cast<const std::byte*>(weights.elements);
+  } else {
+    return false;
+  }
+  if (!kernel(at)) return false;
+  repeat<kInputCount>([&](size_t i) GAUSSKL_INLINE {
+    const Target& target = job.targets[i];
+    if (HWY_LIKELY(!is_staged[i])) return;
+    if (target.sums != nullptr) return add_rows(outputs[i].elements, rows.size(), dim, target.sums);
+    run.write(outputs[i], target.rows);
+  });
+  return true;
+}
 
 template <class T>
 class GradientTiles {
@@ -92,8 +176,13 @@ class GradientTiles {
     } else if (job_.per_term || job_.pairs.dim() == 1) {
       weight_runs_ = tiles_.lies_in_runs(upstream) ? tiles_.in_place(upstream)
                                                    : tiles_.copy_in(upstream, weights_);
+    } else if (upstream.type == kTypeOf<T> && upstream.is_evenly_spaced() &&
+               tiles_.plan().walk != Walk::kColumns) {
+      spread_weights(upstream.row(rows.begin), upstream.stride, rows.size(), columns.size(),
+                     weights_);
+      weight_runs_ = tiles_.packed(weights_);
     } else {
-      weight_runs_ = tiles_.copy_in(along_rows(upstream), weights_);
+      weight_runs_ = tiles_.copy_in(along_rows(upstream, repeated_), weights_);
     }
     for (size_t i = 0; i < kInputCount; ++i) {
       const Target& target = job_.targets[i];
@@ -122,15 +211,6 @@ class GradientTiles {
     return true;
   }
 
-  // Repeats each row's one element for every column.
-  Rows along_rows(Rows array) {
-    repeated_ = array.strides != nullptr ? *array.strides : gausskl_strides{};
-    repeated_.element = 0;
-    array.strides = &repeated_;
-    array.scattered = true;
-    return array;
-  }
-
   // Returns false if the tile needs marks.
   HWY_INLINE bool compute_unmarked() {
     if (HWY_LIKELY(!last_.has_points && !last_.has_others && compute())) return true;
@@ -145,7 +225,7 @@ class GradientTiles {
         .data = reinterpret_cast<const std::byte*>(origin),  // NOLINT(performance-no-int-to-ptr)
         .stride = sizeof(T),
         .type = kTypeOf<T>};
-    compute_guarded(marked_loop_, tiles_.copy_in(along_rows(row_marks), marks_));
+    compute_guarded(marked_loop_, tiles_.copy_in(along_rows(row_marks, repeated_), marks_));
   }
 
   HWY_NOINLINE void compute_guarded(GuardedLoop loop, Stream marks) {
@@ -177,15 +257,6 @@ class GradientTiles {
     }
   }
 
-  // Folding the rows in half keeps both the vectors full and the rounding small.
-  static void add_rows(T* tile, size_t rows, size_t length, CompensatedSum* sums) {
-    for (size_t left = rows; left > 1; left -= left / 2) {
-      const T* HWY_RESTRICT upper = tile + (left - left / 2) * length;
-      for (size_t i = 0; i < left / 2 * length; ++i) tile[i] += upper[i];
-    }
-    for (size_t i = 0; i < length; ++i) sums[i].add(tile[i]);
-  }
-
   const GradientJob& job_;
   Tiles<T, kGradientArenaBytes> tiles_;
   T* weights_;
@@ -205,7 +276,7 @@ class GradientTiles {
 };
 
 template <class T>
-bool diagonal_gradient(const GradientJob& job, Range rows, Report& report) {
+HWY_NOINLINE bool by_tiles(const GradientJob& job, Range rows, Report& report) {
   Demand demand{.lanes = kLanes<T>,
                 .length = job.pairs.dim(),
                 .own_tiles = GradientTiles<T>::own_tiles(job),
@@ -232,6 +303,12 @@ bool diagonal_gradient(const GradientJob& job, Range rows, Report& report) {
     each_layout<T>(job.pairs, std::span(outputs).first(wanted), rows, run, &job.upstream);
   }
   return odd_weight;
+}
+
+template <class T>
+bool diagonal_gradient(const GradientJob& job, Range rows, Report& report) {
+  if (is_one_piece<T>(job.pairs, rows.size()) && in_one_run<T>(job, rows)) return false;
+  return by_tiles<T>(job, rows, report);
 }
 
 }  // namespace

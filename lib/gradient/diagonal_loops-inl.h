@@ -83,7 +83,7 @@ HWY_NOINLINE bool gradient_loop(const GradientRun& run) {
   repeat<kStandard ? 2 : kInputCount>([&](size_t input) GAUSSKL_INLINE {
     in[input] = run.compared[input];
     out[input] = run.out[input];
-    slopes[input] = run.slopes[input];
+    if constexpr (kConverts) slopes[input] = run.slopes[input];
   });
   const std::byte* weights = run.weights;
   V total = hn::Zero(Tag<T>());

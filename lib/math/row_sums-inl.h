@@ -9,6 +9,7 @@
 #include <bit>
 #include <utility>
 
+#include "math/few-inl.h"
 #include "math/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -115,11 +116,8 @@ HWY_NOINLINE void sum_short_rows(const T* tile, size_t rows, size_t length, T* o
       const Vec<T> sums = fold_leaves<kWidth>(0, [&](size_t leaf) GAUSSKL_INLINE {
         return arrange(hn::LoadU(d, group + leaf * (N / kWidth) * length));
       });
-      if (HWY_LIKELY(row + N <= rows)) {
-        hn::StoreU(sums, d, out + row);
-      } else {
-        hn::StoreN(sums, d, out + row, rows - row);
-      }
+      if (HWY_UNLIKELY(row + N > rows)) return store_few(sums, rows - row, out + row);
+      hn::StoreU(sums, d, out + row);
     }
   };
   if (length == kWidth) return each_group([](Vec<T> v) GAUSSKL_INLINE { return v; });

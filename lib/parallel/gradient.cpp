@@ -14,6 +14,7 @@ constexpr double kWorkPerValue = 3;  // a gradient's cost, in units of the diver
 constexpr double kWorkPerPart = 65536;
 constexpr size_t kMostParts = 64;
 constexpr size_t kMostSums = size_t{1} << 18;
+constexpr size_t kSumsOnStack = 64;
 constexpr size_t kGrain = 16;
 
 // Returns false if one is NaN.
@@ -21,6 +22,14 @@ template <class T>
 bool write_sums(const Target& target, Reduction reduction, const CompensatedSum* sums, size_t parts,
                 size_t part_size) {
   bool defined = true;
+  if (parts == 1 && reduction == Reduction::kOverPairs && target.rows.has_packed_rows()) {
+    std::byte* row = target.rows.row(0);
+    for (size_t column = 0; column < target.length; ++column) {
+      defined &= !std::isnan(sums[column].value());
+      write(static_cast<T>(sums[column].value()), row, column);
+    }
+    return defined;
+  }
   CompensatedSum sum;
   for (size_t column = 0; column < target.length; ++column) {
     for (size_t part = 0; part < parts; ++part) sum.add(sums[part * part_size + column].value());
@@ -77,8 +86,12 @@ Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>
       std::min(static_cast<size_t>(work / kWorkPerPart), kMostSums / part_size), 1, kMostParts);
   const size_t rows_per_part = std::max(grain, round_up(divide_up(count, wanted_parts), grain));
   const size_t parts = divide_up(count, rows_per_part);
-  Buffer<CompensatedSum> sums;
-  if (!sums.allocate(parts * part_size)) return Report::out_of_memory();
+  // The heap would be a large share of a small call.
+  alignas(CompensatedSum) std::byte few[kSumsOnStack * sizeof(CompensatedSum)];
+  Buffer<CompensatedSum> many;
+  const bool are_few = parts * part_size <= kSumsOnStack;
+  if (!are_few && !many.allocate(parts * part_size)) return Report::out_of_memory();
+  CompensatedSum* sums = are_few ? reinterpret_cast<CompensatedSum*>(few) : many.get();
   Report outcome = checked(team.split(parts, 1, [&](Range share, Report& report) {
     for (size_t part = share.begin; part < share.end; ++part) {
       CompensatedSum* own = &sums[part * part_size];
@@ -93,7 +106,7 @@ Report gradient(const GradientJob& job, const std::array<Reduction, kInputCount>
   for (size_t i = 0; i < kInputCount && !outcome.failed(); ++i) {
     if (reductions[i] == Reduction::kNone) continue;
     const bool defined =
-        write_sums<T>(job.targets[i], reductions[i], sums.get() + starts[i], parts, part_size);
+        write_sums<T>(job.targets[i], reductions[i], sums + starts[i], parts, part_size);
     if (!defined && outcome.code == GAUSSKL_OK) {
       outcome.add_invalid(0, {GAUSSKL_UNDEFINED_SUM,
                               &job.pairs.side_of(i) == &job.pairs.p ? GAUSSKL_P : GAUSSKL_Q});

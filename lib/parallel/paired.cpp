@@ -85,6 +85,19 @@ Teams teams_for(const Pairs& pairs, const gausskl_options& options) {
   return teams;
 }
 
+template <class T>
+[[gnu::noinline]] Report sum_of_few(const Pairs& pairs, double& total,
+                                    const gausskl_options& options) {
+  std::array<T, kMostDirectPairs> values;
+  const Report report = Paired<T>::values(pairs,
+                                          {.data = reinterpret_cast<std::byte*>(values.data()),
+                                           .stride = sizeof(T),
+                                           .type = kTypeOf<T>},
+                                          options);
+  if (!report.failed()) total = total_of_few(values.data(), pairs.count);
+  return report;
+}
+
 }  // namespace
 
 double work_per_pair(const Pairs& pairs) {
@@ -97,7 +110,10 @@ double work_per_pair(const Pairs& pairs) {
 }
 
 template <class T>
-Report Paired<T>::values(const Pairs& pairs, Sink out, const gausskl_options& options) {
+Report Paired<T>::values(const Pairs& pairs, const Sink& out, const gausskl_options& options) {
+  if (is_one_piece<T>(pairs, pairs.count) && pairs.count <= kMostDirectPairs && out.is_plain(1) &&
+      DiagonalKernels<T>::staged_values(pairs, reinterpret_cast<T*>(out.data)))
+    return {};
   const Teams teams = teams_for(pairs, options);
   return teams.across.split(pairs.count, grain_for(pairs), [&](Range rows, Report& report) {
     if (out.is_plain(1) && teams.inside.size() == 1) {
@@ -110,7 +126,9 @@ Report Paired<T>::values(const Pairs& pairs, Sink out, const gausskl_options& op
 }
 
 template <class T>
-Report Paired<T>::terms(const Pairs& pairs, Sink out, const gausskl_options& options) {
+Report Paired<T>::terms(const Pairs& pairs, const Sink& out, const gausskl_options& options) {
+  if (is_one_piece<T>(pairs, pairs.count) && DiagonalKernels<T>::staged_terms(pairs, out))
+    return {};
   const Teams teams = teams_for(pairs, options);
   return teams.across.split(pairs.count, grain_for(pairs), [&](Range rows, Report& report) {
     if (teams.inside.size() == 1)
@@ -122,15 +140,7 @@ Report Paired<T>::terms(const Pairs& pairs, Sink out, const gausskl_options& opt
 
 template <class T>
 Report Paired<T>::sum(const Pairs& pairs, double& total, const gausskl_options& options) {
-  if (pairs.count <= 1) {
-    T value = 0;
-    const Report report = values(
-        pairs,
-        {.data = reinterpret_cast<std::byte*>(&value), .stride = sizeof(T), .type = kTypeOf<T>},
-        options);
-    total = value;
-    return report;
-  }
+  if (pairs.count <= kMostDirectPairs) return sum_of_few<T>(pairs, total, options);
   const Teams teams = teams_for(pairs, options);
   // Parts are long enough to repay the work that their rows share, such as factoring one matrix.
   const size_t least_rows =

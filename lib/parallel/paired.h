@@ -11,8 +11,8 @@ double work_per_pair(const Pairs& pairs);
 
 template <class T>
 struct Paired {
-  static Report values(const Pairs& pairs, Sink out, const gausskl_options& options);
-  static Report terms(const Pairs& pairs, Sink out, const gausskl_options& options);
+  static Report values(const Pairs& pairs, const Sink& out, const gausskl_options& options);
+  static Report terms(const Pairs& pairs, const Sink& out, const gausskl_options& options);
   static Report sum(const Pairs& pairs, double& total, const gausskl_options& options);
 };
 

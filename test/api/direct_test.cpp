@@ -81,6 +81,8 @@ void check_every_layout(const Gaussians<T>& p, const Gaussians<T>& q) {
     const auto p_view = batch(p.form, p.dim, arrays[0].view(), arrays[1].view());
     const auto q_view = batch(q.form, q.dim, arrays[2].view(), arrays[3].view());
     const std::vector<T> one_spread = q.take({0}).spread;
+    const std::vector<T> one_p_spread = p.take({0}).spread;
+    const std::vector<int64_t> indices = Random(1).indices(kLarge, kLarge);
     for (const bool symmetric : {false, true}) {
       CAPTURE(gap);
       CAPTURE(symmetric);
@@ -88,6 +90,9 @@ void check_every_layout(const Gaussians<T>& p, const Gaussians<T>& q) {
       CHECK(first_wrong_count(p_view, q_view.slice(kLarge - 1, kLarge), symmetric) == 0);
       CHECK(first_wrong_count(p_view, standard_normal, symmetric) == 0);
       if (gap != 0) continue;
+      CHECK(first_wrong_count(p_view, q_view.gather(indices), symmetric) == 0);
+      CHECK(first_wrong_count(batch(p.form, p.dim, p.mean, shared(one_p_spread)),
+                              batch(q.form, q.dim, q.mean, shared(one_spread)), symmetric) == 0);
       CHECK(first_wrong_count(p_view.slice(0, 1), q_view, symmetric) == 0);
       CHECK(first_wrong_count(standard_normal, q_view, symmetric) == 0);
       CHECK(first_wrong_count(p_view, batch(q.form, q.dim, q.mean, shared(one_spread)),
@@ -134,6 +139,36 @@ TEST_CASE_TEMPLATE("small calls: so do invalid, degenerate and extreme ones", T,
           CAPTURE(input);
           CHECK(first_wrong_count(sides[0].view(), sides[1].view(), input == 1) == 0);
         }
+      }
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("small calls: so do terms and gradients", T, float, double) {
+  for (const int32_t form : kDiagonalForms) {
+    for (const size_t dim : {1, 3, 8, 21}) {
+      const auto sides = far_and_close<T>(form, form, dim);
+      // So many that no instruction set takes them as one run.
+      const std::vector<int64_t> repeats = Random(2).indices(1100, kLarge);
+      const Gaussians<T> p = sides[0].take(repeats);
+      const Gaussians<T> q = sides[1].take(repeats);
+      const std::vector<T> weights(repeats.begin(), repeats.end());
+      const auto results = [&](size_t count, const auto& other) {
+        std::vector<std::vector<T>> out(3, std::vector<T>(count * dim, -1));
+        const auto some = p.view().slice(0, count);
+        CHECK(kl_terms(some, other, out[0]).ok());
+        CHECK(kl_gradient(some, other, std::span(weights).first(count),
+                          {.p_mean = out[1], .p_spread = out[2]})
+                  .ok());
+        return out;
+      };
+      const std::array all{results(p.count(), q.view()), results(p.count(), standard_normal)};
+      for (const size_t count : {1, 2, 5, 16, 23}) {
+        const std::array few{results(count, q.view().slice(0, count)),
+                             results(count, standard_normal)};
+        for (size_t i = 0; i < 6; ++i)
+          CHECK(std::memcmp(few[i / 3][i % 3].data(), all[i / 3][i % 3].data(),
+                            count * dim * sizeof(T)) == 0);
       }
     }
   }

@@ -86,7 +86,7 @@ TEST_CASE_TEMPLATE("paired calls allocate nothing, if diagonal or of dim up to 1
 TEST_CASE("each allocation that fails becomes a status, and nothing leaks") {
   Random random(2);
   for (const auto& [form, dim] :
-       {std::pair<int32_t, size_t>{GAUSSKL_VARIANCE, 8}, {GAUSSKL_COVARIANCE, 17}}) {
+       {std::pair<int32_t, size_t>{GAUSSKL_VARIANCE, 72}, {GAUSSKL_COVARIANCE, 17}}) {
     const auto items = ordinary<float>(random, form, dim, 400);
     auto asked = ordinary<float>(random, form, dim, 24);
     asked.spread[0] = -1;
@@ -109,7 +109,7 @@ TEST_CASE("each allocation that fails becomes a status, and nothing leaks") {
     };
     if (is_full(form)) CHECK(survives([&] { return kl(p, standard_normal, best, kOneThread); }));
     CHECK(survives([&] {
-      return kl_gradient(p, q.slice(0, 1), {.q_mean = best.first(p.dim())}, kOneThread);
+      return kl_gradient(p, q.slice(0, 1), {.q_mean = std::span(out).first(p.dim())}, kOneThread);
     }));
     CHECK(survives([&] { return pairwise_kl(p, q, out, kOneThread); }));
     CHECK(survives([&] { return nearest(p, q, Score::symmetric, 1, best, indices, kOneThread); }));

@@ -45,13 +45,6 @@ class EveryCall {
       std::vector<int64_t> indices(few * 3);
       keep(count, [&](auto& out) { return kl(p, q, out, options); });
       keep(count, [&](auto& out) { return symmetric_kl(p, q, out, options); });
-      // Small calls, some with the subnormal rows.
-      for (const size_t some : {1, 2, 40}) {
-        const size_t end = std::min<size_t>(count, 4002);
-        const size_t begin = end - std::min(some, end);
-        keep(end - begin,
-             [&](auto& out) { return kl(p.slice(begin, end), q.slice(begin, end), out, options); });
-      }
       if (!is_full(sides[0].form))
         keep(count * p.dim(), [&](auto& out) { return kl_terms(p, q, out, options); });
       keep(2, [&](auto& out) {
@@ -71,6 +64,7 @@ class EveryCall {
                                 : bank.status;
       });
     }
+    for (const auto& sides : operands_) add_small_calls(sides, options, all);
     return all;
   }
 
@@ -88,6 +82,29 @@ class EveryCall {
   }
 
  private:
+  static void add_small_calls(const std::array<Gaussians<float>, 2>& sides, const Options& options,
+                              std::vector<float>& all) {
+    const auto keep = [&](const auto& p, const auto& q) {
+      std::vector<float> out(p.count(), -1);
+      all.push_back(static_cast<float>(kl(p, q, out, options).code));
+      all.insert(all.end(), out.begin(), out.end());
+    };
+    // Some have the subnormal rows.
+    const auto& [p, q] = sides;
+    const size_t end = std::min<size_t>(p.count(), 4002);
+    for (const size_t count : {1, 2, 40}) {
+      const size_t begin = end - std::min(count, end);
+      keep(p.view().slice(begin, end), q.view().slice(begin, end));
+    }
+    // These copy the most: spaced or gathered rows, to be converted.
+    const auto spaced = [](const auto& values) { return rows(values.data(), 100, elements(3)); };
+    const auto softplus = batch(GAUSSKL_SOFTPLUS_STDDEV, 2, spaced(p.mean), spaced(p.mean));
+    const auto logarithms = batch(GAUSSKL_LOG_STDDEV, 2, spaced(q.mean), spaced(q.mean));
+    const std::vector<int64_t> picks = Random(2).indices(100, 100);
+    keep(softplus, logarithms);
+    keep(softplus.gather(picks), logarithms);
+  }
+
   std::vector<std::array<Gaussians<float>, 2>> operands_;
 };
 

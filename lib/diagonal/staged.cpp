@@ -1,0 +1,100 @@
+// The cheap case of a small call whose arrays must be copied, or whose terms are wanted.
+#include "core/isa.h"
+#include "diagonal/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "diagonal/staged.cpp"
+#include <hwy/foreach_target.h>
+
+#include "diagonal/loops-inl.h"
+#include "diagonal/one_run-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gausskl::impl::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+bool staged_values(const Pairs& pairs, T* out) {
+  const size_t dim = pairs.dim();
+  const auto form_of = [](const Batch& side) {
+    return side.is_standard ? GAUSSKL_STANDARD_NORMAL : side.form;
+  };
+  const auto is_readable = [](const Rows& array) GAUSSKL_INLINE {
+    return array.type == kTypeOf<T> && array.has_packed_rows() && array.is_evenly_spaced();
+  };
+  const auto is_direct = [&](const Batch& side) GAUSSKL_INLINE {
+    return side.is_standard || (is_readable(side.mean) && is_readable(side.spread));
+  };
+  // Then the direct kernel has had its turn.
+  if (is_direct(pairs.p) && is_direct(pairs.q)) return false;
+  Room<T> rooms[kInputCount];
+  gausskl_pairs staged;
+  staged.p_form = form_of(pairs.p);
+  staged.q_form = form_of(pairs.q);
+  staged.dim = dim;
+  staged.count = pairs.count;
+  repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+    const Rows& array = pairs.array(input);
+    gausskl_rows& rows = rows_of(staged, input);
+    rows = {array.data, array.stride};
+    if (pairs.side_of(input).is_standard) return;
+    // The kernel would copy short rows together on a stack that has no room for both.
+    if (is_readable(array) && (2 * dim > kLanes<T> || array.is_plain(dim))) return;
+    stage_run(array, {0, pairs.count}, dim, rooms[input]);
+    rows = {rooms[input].elements, static_cast<ptrdiff_t>(dim * sizeof(T))};
+  });
+  return DiagonalKernels<T>::direct({pairs.divergence, staged.p_form, staged.q_form,
+                                     std::min(dim, kLargestKeyedDim), pairs.count == 1})(staged,
+                                                                                         out);
+}
+
+template <class T>
+bool staged_terms(const Pairs& pairs, const Sink& out) {
+  const int32_t form = pairs.common_form();
+  if (pairs.p.form != form || pairs.q.form != form) return false;
+  const bool skips_q = pairs.q.is_standard && with_divergence(pairs.divergence, []<class D>(D) {
+                         return D::kWeightIsOfQ;
+                       });
+  const OneRun<T> run({0, pairs.count}, pairs.dim());
+  Room<T> rooms[kInputCount + 1];
+  Runs runs{{}, nullptr, 1, run.length(), 0};
+  // The output may be an input, which a doubt would need again.
+  bool in_place = run.serves_in_place(out);
+  repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+    if (input < kMeanQ || !skips_q)
+      runs.streams[input].first = run.read(pairs.array(input), rooms[input]);
+    in_place &= pairs.array(input).data != out.data;
+  });
+  const TermLoop<T> loop = choose_term_loop<T>(
+      {pairs.divergence, skips_q ? Sharing::kStandard : Sharing::kNothing, form, kTypeOf<T>});
+  Room<T>& terms = rooms[kInputCount];
+  if (loop(runs, {}, {in_place ? out.data : reinterpret_cast<std::byte*>(terms.elements), 0}) != 0)
+    return false;
+  if (!in_place) run.write(terms, out);
+  return true;
+}
+
+}  // namespace
+}  // namespace gausskl::impl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gausskl::impl {
+
+template <class T>
+bool DiagonalKernels<T>::staged_values(const Pairs& pairs, T* out) {
+  return GAUSSKL_DISPATCH(staged_values<T>)(pairs, out);
+}
+
+template <class T>
+bool DiagonalKernels<T>::staged_terms(const Pairs& pairs, const Sink& out) {
+  return GAUSSKL_DISPATCH(staged_terms<T>)(pairs, out);
+}
+
+template bool DiagonalKernels<float>::staged_values(const Pairs&, float*);
+template bool DiagonalKernels<double>::staged_values(const Pairs&, double*);
+template bool DiagonalKernels<float>::staged_terms(const Pairs&, const Sink&);
+template bool DiagonalKernels<double>::staged_terms(const Pairs&, const Sink&);
+
+}  // namespace gausskl::impl
+#endif
