@@ -34,10 +34,10 @@ Rows along_rows(Rows array, gausskl_strides& strides) {
   return array;
 }
 
-// Gives each element its row's weight. `out` needs a vector of slack.
+// Gives each element its row's number. `out` needs a vector of slack.
 template <class T>
-HWY_NOINLINE void spread_weights(const std::byte* first, ptrdiff_t stride, size_t rows, size_t dim,
-                                 T* HWY_RESTRICT out) {
+HWY_NOINLINE void spread_over_rows(const std::byte* first, ptrdiff_t stride, size_t rows,
+                                   size_t dim, T* HWY_RESTRICT out) {
   constexpr size_t N = kLanes<T>;
   const auto each_row = [&](auto d, size_t stores) GAUSSKL_INLINE {
     for (size_t row = 0; row < rows; ++row, first += stride, out += dim) {
@@ -83,7 +83,7 @@ HWY_NOINLINE bool in_one_run(const GradientJob& job, Range rows) {
   if (job.per_term || dim == 1 || upstream.is_constant()) {
     at.weights = run.read(upstream, weights);
   } else if (upstream.type == kTypeOf<T> && upstream.is_evenly_spaced()) {
-    spread_weights(upstream.row(rows.begin), upstream.stride, rows.size(), dim, weights.elements);
+    spread_over_rows(upstream.row(rows.begin), upstream.stride, rows.size(), dim, weights.elements);
     at.weights = reinterpret_cast<const std::byte*>(weights.elements);
   } else {
     return false;
@@ -116,13 +116,17 @@ class GradientTiles {
         job.pairs.p.form != job.pairs.q.form || job.pairs.p.form != tiles_.plan().form;
     const bool standard = tiles_.plan().sharing == Sharing::kStandard;
     with_policies<T>(job.pairs.divergence, tiles_.plan().form, [&]<class D, class Form>(D, Form) {
-      const auto choose = [standard](auto converted) -> decltype(loop_) {
-        if (standard) return gradient_loop<D, Form, D::kWeightIsOfQ, converted, T>;
-        return gradient_loop<D, Form, false, converted, T>;
+      const auto choose = [&](auto is_standard, auto converted) {
+        loop_ = gradient_loop<D, Form, is_standard, converted, T>;
+        padded_loop_ = padded_gradient_loop<D, Form, is_standard, converted, T>;
+      };
+      const auto choose_for = [&](auto converted) {
+        standard ? choose(std::bool_constant<D::kWeightIsOfQ>(), converted)
+                 : choose(std::false_type(), converted);
       };
       // Only variances are converted to.
       using MayConvert = std::bool_constant<!Form::kLogarithmic && Form::kVariancePower == 1>;
-      loop_ = converts ? choose(MayConvert()) : choose(std::false_type());
+      converts ? choose_for(MayConvert()) : choose_for(std::false_type());
       points_loop_ = guarded_gradient_loop<D, Form, false, T>;
       marked_loop_ = guarded_gradient_loop<D, Form, true, T>;
     });
@@ -143,7 +147,7 @@ class GradientTiles {
       for (size_t column = 0; column < dim;) {
         const Range part = tiles_.next_columns(column, dim);
         load(block, part);
-        if (HWY_UNLIKELY(has_invalid || !compute_unmarked())) {
+        if (HWY_UNLIKELY(has_invalid || !compute_unmarked(block, part, report))) {
           if (!std::exchange(is_marked, true)) {
             const size_t before = report.invalid_count;
             mark_pairs(job_.pairs, block, {0, dim}, row_marks_);
@@ -152,7 +156,7 @@ class GradientTiles {
             // Sums need no undoing: such a tile is one row, which adds only zeros and NaN.
             if (has_invalid && std::exchange(column, 0) != 0) continue;
           }
-          compute_marked(block);
+          compute_guarded(marked_loop_, spread_marks(block));
         }
         deliver(block, part);
         column = part.end;
@@ -163,10 +167,12 @@ class GradientTiles {
   }
 
  private:
+  enum class Padding : uint8_t { kNone, kNaN, kPoints };
   using GuardedLoop = GradientFindings (*)(const Pairs&, const GuardedGradientRun&);
 
   HWY_INLINE void load(Range rows, Range columns) {
     tiles_.load(rows, columns);
+    columns_ = columns.size();
     const Rows& upstream = job_.upstream;
     if (upstream.is_constant()) {
       if (!std::exchange(has_weights_, true))
@@ -176,13 +182,8 @@ class GradientTiles {
     } else if (job_.per_term || job_.pairs.dim() == 1) {
       weight_runs_ = tiles_.lies_in_runs(upstream) ? tiles_.in_place(upstream)
                                                    : tiles_.copy_in(upstream, weights_);
-    } else if (upstream.type == kTypeOf<T> && upstream.is_evenly_spaced() &&
-               tiles_.plan().walk != Walk::kColumns) {
-      spread_weights(upstream.row(rows.begin), upstream.stride, rows.size(), columns.size(),
-                     weights_);
-      weight_runs_ = tiles_.packed(weights_);
     } else {
-      weight_runs_ = tiles_.copy_in(along_rows(upstream, repeated_), weights_);
+      weight_runs_ = spread_rows(upstream, rows, weights_);
     }
     for (size_t i = 0; i < kInputCount; ++i) {
       const Target& target = job_.targets[i];
@@ -211,21 +212,99 @@ class GradientTiles {
     return true;
   }
 
-  // Returns false if the tile needs marks.
-  HWY_INLINE bool compute_unmarked() {
-    if (HWY_LIKELY(!last_.has_points && !last_.has_others && compute())) return true;
+  // Returns false if the tile needs every element to be marked.
+  HWY_INLINE bool compute_unmarked(Range rows, Range columns, Report& report) {
+    const bool is_calm = padding_ == Padding::kNone && !last_.has_points && !last_.has_others;
+    if (HWY_LIKELY(is_calm && compute())) return true;
+    if (tiles_to_pass_ > 0) {
+      --tiles_to_pass_;
+    } else if (compute_padded(rows, columns, report)) {
+      last_ = {};
+      return true;
+    } else {
+      // Data that is untidy in other ways pays for few such attempts.
+      padding_ = Padding::kNone;
+      tiles_to_pass_ = (size_t{1} << 2 * std::min<size_t>(++misses_, 3)) - 1;
+    }
     if (!last_.has_others) compute_guarded(points_loop_, {});
     return !last_.has_others;
   }
 
-  HWY_NOINLINE void compute_marked(Range rows) {
+  // Returns false unless the tile is tidy but for padding: rows of NaN, or equal points.
+  HWY_NOINLINE bool compute_padded(Range rows, Range columns, Report& report) {
+    const bool has_marks =
+        padding_ != Padding::kPoints && columns.size() == job_.pairs.dim() && mark_padding(rows);
+    if (!has_marks && padding_ == Padding::kNaN) return compute();
+    const Stream marks = has_marks ? spread_marks(rows) : Stream{};
+    padding_ = has_marks ? Padding::kNaN : Padding::kNone;
+    for (size_t run = 0; run < tiles_.runs().count; ++run) {
+      GuardedGradientRun at;
+      locate(run, at);
+      at.marks = marks.at(run);
+      for (const Input input : {kSpreadP, kSpreadQ})
+        at.given[input] = is_read(input) ? tiles_.given(run, input) : nullptr;
+      const PaddingFindings findings = padded_loop_(job_.pairs, at);
+      if (!findings.is_trusted) return false;
+      if (findings.has_equal_points) padding_ = Padding::kPoints;
+    }
+    if (padding_ != Padding::kNone) misses_ = 0;
+    if (has_marks) report_nan_rows(job_.pairs, rows, columns, row_marks_, report);
+    return true;
+  }
+
+  [[nodiscard]] bool is_read(size_t input) const {
+    return tiles_.plan().sources[input] != Source::kUnread;
+  }
+
+  // Marks at least the rows that start with NaN, and returns whether there are any.
+  HWY_INLINE bool mark_padding(Range rows) {
+    const size_t dim = job_.pairs.dim();
+    const Walk walk = tiles_.plan().walk;
+    if (walk == Walk::kColumns) {
+      mark_pairs(job_.pairs, rows, {0, dim}, row_marks_);
+    } else {
+      std::array<Stream, kInputCount> inputs;
+      for (size_t i = 0; i < kInputCount; ++i) {
+        const size_t input = is_read(i) ? i : size_t{kMeanP};
+        const std::byte* first = tiles_.given(0, input);
+        inputs[i] = {first, walk == Walk::kFlat ? static_cast<ptrdiff_t>(dim * sizeof(T))
+                                                : tiles_.given(1, input) - first};
+      }
+      const auto mark = [&inputs, marks = row_marks_](auto d, size_t row) GAUSSKL_INLINE {
+        const auto size = [&](Input input) GAUSSKL_INLINE {
+          return hn::Abs(HWY_NAMESPACE::load<T>(d, inputs[input].at(row)));
+        };
+        hn::StoreU((size(kMeanP) + size(kSpreadP)) + (size(kMeanQ) + size(kSpreadQ)), d,
+                   marks + row);
+      };
+      if (dim == 1) {
+        each_vector<T>(tiles_.runs().length,
+                       [&](size_t row) GAUSSKL_INLINE { mark(Tag<T>(), row); });
+      } else {
+        for (size_t row = 0; row < rows.size(); ++row) mark(hn::CappedTag<T, 1>(), row);
+      }
+    }
+    return std::any_of(row_marks_, row_marks_ + rows.size(),
+                       [](T mark) { return std::isnan(mark); });
+  }
+
+  // Gives each element its row's mark.
+  HWY_INLINE Stream spread_marks(Range rows) {
     // As an array whose row `rows.begin` is the first mark.
     const auto origin = reinterpret_cast<uintptr_t>(row_marks_) - rows.begin * sizeof(T);
     const Rows row_marks{
         .data = reinterpret_cast<const std::byte*>(origin),  // NOLINT(performance-no-int-to-ptr)
         .stride = sizeof(T),
         .type = kTypeOf<T>};
-    compute_guarded(marked_loop_, tiles_.copy_in(along_rows(row_marks, repeated_), marks_));
+    return spread_rows(row_marks, rows, marks_);
+  }
+
+  HWY_NOINLINE Stream spread_rows(const Rows& array, Range rows, T* tile) {
+    if (array.type != kTypeOf<T> || !array.is_evenly_spaced() || columns_ == 1 ||
+        tiles_.plan().walk == Walk::kColumns)
+      return tiles_.copy_in(along_rows(array, repeated_), tile);
+    spread_over_rows(array.row(rows.begin), array.stride, rows.size(), columns_, tile);
+    return tiles_.packed(tile);
   }
 
   HWY_NOINLINE void compute_guarded(GuardedLoop loop, Stream marks) {
@@ -268,10 +347,15 @@ class GradientTiles {
   std::array<Stream, kInputCount> out_runs_;
   gausskl_strides repeated_;
   bool (*loop_)(const GradientRun&);
+  PaddingFindings (*padded_loop_)(const Pairs&, const GuardedGradientRun&);
   GuardedLoop points_loop_;
   GuardedLoop marked_loop_;
+  size_t columns_ = 0;  // of the tile
   bool has_weights_ = false;
-  GradientFindings last_;  // of the last tile, which the next is likely to resemble
+  Padding padding_ = Padding::kNone;  // that the next tile is likely to have
+  size_t misses_ = 0;                 // of the padded loop, in a row
+  size_t tiles_to_pass_ = 0;          // before it is tried again
+  GradientFindings last_;             // of the last tile, which the next is likely to resemble
   bool odd_weight_ = false;
 };
 

@@ -72,56 +72,137 @@ HWY_INLINE void store_at(Vec<T> value, const std::byte* run, size_t i) {
   hn::StoreU(value, Tag<T>(), reinterpret_cast<T*>(const_cast<std::byte*>(run)) + i);
 }
 
-// Returns false if it doubts anything. With kStandard, q is neither read nor written.
+// A run whose spreads are taken on trust. With kStandard, q is neither read nor written.
 template <class D, class Form, bool kStandard, bool kConverts, class T>
-HWY_NOINLINE bool gradient_loop(const GradientRun& run) {
+class TrustedRun {
+ public:
   using V = Vec<T>;
-  auto doubt = splat<Bits<V>>(0);
-  Addresses in;
-  Addresses out;
-  Addresses slopes;
-  repeat<kStandard ? 2 : kInputCount>([&](size_t input) GAUSSKL_INLINE {
-    in[input] = run.compared[input];
-    out[input] = run.out[input];
-    if constexpr (kConverts) slopes[input] = run.slopes[input];
-  });
-  const std::byte* weights = run.weights;
-  V total = hn::Zero(Tag<T>());
-  each_vector<T>(run.length, [&](size_t i) GAUSSKL_INLINE {
-    const auto input = [&](Input which) GAUSSKL_INLINE { return vector_at<T>(in[which], i); };
+  static constexpr size_t kUsed = kStandard ? 2 : kInputCount;
+
+  // It copies the addresses, so that the stores cannot change them.
+  explicit HWY_INLINE TrustedRun(const GradientRun& run) : weights_(run.weights) {
+    repeat<kUsed>([&](size_t input) GAUSSKL_INLINE {
+      in_[input] = run.compared[input];
+      out_[input] = run.out[input];
+      if constexpr (kConverts) slopes_[input] = run.slopes[input];
+    });
+  }
+
+  [[nodiscard]] HWY_INLINE V weight(size_t i) const { return vector_at<T>(weights_, i); }
+  [[nodiscard]] HWY_INLINE V delta(size_t i) const {
+    return kStandard ? input(kMeanP, i) : input(kMeanP, i) - input(kMeanQ, i);
+  }
+
+  HWY_INLINE Elements<V> gradients(size_t i, V weight, Bits<V>& doubt) const {
     const auto slope = [&](Input which, V spread) GAUSSKL_INLINE {
-      return kConverts && slopes[which] != nullptr ? vector_at<T>(slopes[which], i)
-                                                   : Form::slope(spread);
+      return kConverts && slopes_[which] != nullptr ? vector_at<T>(slopes_[which], i)
+                                                    : Form::slope(spread);
     };
     TrustedGradient<Form, V> pair{
-        {input(kSpreadP), kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ)},
-        kStandard ? input(kMeanP) : input(kMeanP) - input(kMeanQ),
+        {input(kSpreadP, i), kStandard ? splat<V>(Form::kUnit) : input(kSpreadQ, i)},
+        delta(i),
         doubt,
         kStandard};
     D::gradient(pair);
-    const V weight = vector_at<T>(weights, i);
     const V mean = pair.for_mean * weight;
-    const V spread_p = pair.for_log_variance[0] * slope(kSpreadP, pair.spreads[0]) * weight;
-    V sum = mean + spread_p;
-    if constexpr (!kStandard) {
-      const V spread_q = pair.for_log_variance[1] * slope(kSpreadQ, pair.spreads[1]) * weight;
-      store_at<T>(hn::Neg(mean), out[kMeanQ], i);
-      store_at<T>(spread_q, out[kSpreadQ], i);
-      sum += spread_q;
-    }
-    store_at<T>(mean, out[kMeanP], i);
-    store_at<T>(spread_p, out[kSpreadP], i);
-    total += sum;
+    return {
+        mean, pair.for_log_variance[0] * slope(kSpreadP, pair.spreads[0]) * weight, hn::Neg(mean),
+        kStandard ? weight : pair.for_log_variance[1] * slope(kSpreadQ, pair.spreads[1]) * weight};
+  }
+
+  // It is finite only if they all are.
+  static HWY_INLINE V sum(const Elements<V>& out) {
+    const V of_p = out[kMeanP] + out[kSpreadP];
+    return kStandard ? of_p : of_p + out[kSpreadQ];
+  }
+
+  HWY_INLINE void store(const Elements<V>& out, size_t i) const {
+    repeat<kUsed>([&](size_t input) GAUSSKL_INLINE { store_at<T>(out[input], out_[input], i); });
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE V input(Input which, size_t i) const {
+    return vector_at<T>(in_[which], i);
+  }
+
+  Addresses in_;
+  Addresses out_;
+  Addresses slopes_;
+  const std::byte* weights_;
+};
+
+// Returns false if it doubts anything.
+template <class D, class Form, bool kStandard, bool kConverts, class T>
+HWY_NOINLINE bool gradient_loop(const GradientRun& given) {
+  using V = Vec<T>;
+  const TrustedRun<D, Form, kStandard, kConverts, T> run(given);
+  auto doubt = splat<Bits<V>>(0);
+  V total = hn::Zero(Tag<T>());
+  each_vector<T>(given.length, [&](size_t i) GAUSSKL_INLINE {
+    const Elements<V> out = run.gradients(i, run.weight(i), doubt);
+    run.store(out, i);
+    total += run.sum(out);
   });
   check_finite(total, doubt);
   return hn::AllTrue(Tag<T>(), trusted<V>(doubt, Form::kDoubt));
 }
 
-// What the guarded loop needs as well.
+// What the other loops need as well.
 struct GuardedGradientRun : GradientRun {
   Addresses given;
   const std::byte* marks;  // NaN throughout an invalid pair
 };
+
+struct PaddingFindings {
+  bool is_trusted = true;
+  bool has_equal_points = false;
+};
+
+// gradient_loop for padded data. It passes over marked pairs, if there are marks, and over elements
+// that are one point on both sides, whose gradient is 0.
+template <class D, class Form, bool kStandard, bool kConverts, class T>
+HWY_NOINLINE PaddingFindings padded_gradient_loop(const Pairs& pairs,
+                                                  const GuardedGradientRun& given) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  const TrustedRun<D, Form, kStandard, kConverts, T> run(given);
+  const std::array<DomainTest<V>, 2> tests{DomainTest<V>(pairs.p.form),
+                                           DomainTest<V>(pairs.q.form)};
+  const std::array spreads{given.given[kSpreadP], given.given[kSpreadQ]};
+  const std::byte* marks = given.marks;
+  auto doubt = splat<Bits<V>>(0);
+  V total = hn::Zero(d);
+  auto any_equal = hn::FirstN(d, 0);
+  // Among short rows, which vectors are padding is too hard for the CPU to predict.
+  const bool jumps = 2 * pairs.dim() >= kLanes<T>;
+  each_vector<T>(given.length, [&](size_t i) GAUSSKL_INLINE {
+    const V weight = run.weight(i);
+    auto skipped = hn::FirstN(d, 0);
+    V spoiled = hn::Zero(d);
+    if (marks != nullptr) {
+      skipped = hn::IsNaN(vector_at<T>(marks, i));
+      spoiled = hn::IfThenElseZero(hn::AndNot(weight == hn::Zero(d), skipped), splat<V>(kNaN<T>));
+      if (jumps && hn::AllTrue(d, skipped))
+        return run.store({spoiled, spoiled, spoiled, spoiled}, i);
+    } else if constexpr (!kStandard) {
+      // The product is not 0 if the weight is not finite.
+      skipped = hn::And(hn::And(tests[0].is_point(vector_at<T>(spreads[0], i)),
+                                tests[1].is_point(vector_at<T>(spreads[1], i))),
+                        hn::MulAdd(weight, hn::Zero(d), run.delta(i)) == hn::Zero(d));
+      any_equal = hn::Or(any_equal, skipped);
+    }
+    auto own = splat<Bits<V>>(0);
+    Elements<V> out = run.gradients(i, weight, own);
+    raise_doubt(doubt, hn::IfThenZeroElse(hn::RebindMask(hn::DFromV<Bits<V>>(), skipped), own));
+    total += hn::IfThenZeroElse(skipped, run.sum(out));
+    repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+      out[input] = hn::IfThenElse(skipped, spoiled, out[input]);
+    });
+    run.store(out, i);
+  });
+  check_finite(total, doubt);
+  return {hn::AllTrue(d, trusted<V>(doubt, Form::kDoubt)), !hn::AllFalse(d, any_equal)};
+}
 
 struct GradientFindings {
   bool has_points = false;

@@ -202,6 +202,57 @@ TEST_CASE_TEMPLATE("a diagonal pair of weight 0 adds exactly 0 to every gradient
   }
 }
 
+TEST_CASE_TEMPLATE("padding changes no other row's gradient", T, float, double) {
+  constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+  constexpr size_t kCount = 1500;
+  Random random(9);
+  for (const int32_t form : kDiagonalForms) {
+    for (const size_t dim : {1, 3, 21, 130}) {
+      const std::array clean{ordinary<T>(random, form, dim, kCount),
+                             ordinary<T>(random, form, dim, kCount)};
+      std::vector<T> weights(kCount, 2);
+      for (size_t row = 0; row < kCount; row += 5) weights[row] = 0;
+      const auto gradients_of = [&](const std::array<Gaussians<T>, 2>& sides, Status& status) {
+        std::array<std::vector<T>, 4> out;
+        out.fill(std::vector<T>(kCount * dim, -1));
+        status = kl_gradient(sides[0].view(), sides[1].view(), weights,
+                             {out[0], out[1], out[2], out[3]});
+        return out;
+      };
+      Status status{};
+      auto expected = gradients_of(clean, status);
+      // NaN rows, then equal points, then both, then rows whose NaN comes last.
+      auto padded = clean;
+      size_t invalid = 0;
+      for (size_t row = 0; row < kCount; ++row) {
+        if (row % 29 < 11) continue;
+        const size_t part = 4 * row / kCount;
+        const bool is_point = part == 1 || (part == 2 && row % 2 == 0);
+        invalid += is_point ? 0 : 1;
+        for (size_t i = row * dim; i < (row + 1) * dim; ++i) {
+          for (Gaussians<T>& side : padded) {
+            if (is_point) side.mean[i] = 1;
+            if (is_point) side.spread[i] = static_cast<T>(spread_for(form, -INFINITY));
+          }
+          if (!is_point && (part != 3 || i + 1 == (row + 1) * dim))
+            padded[row % 2].spread[i] = kNaN;
+          for (std::vector<T>& out : expected) out[i] = is_point || weights[row] == 0 ? 0 : kNaN;
+        }
+      }
+      CAPTURE(form);
+      CAPTURE(dim);
+      const auto found = gradients_of(padded, status);
+      CHECK(status.invalid_count == invalid);
+      CHECK(status.first_invalid == 11);
+      for (size_t i = 0; i < found.size(); ++i) {
+        CHECK(std::ranges::equal(found[i], expected[i], [](T a, T b) {
+          return a == b || (std::isnan(a) && std::isnan(b));
+        }));
+      }
+    }
+  }
+}
+
 TEST_CASE("the terms of an invalid pair get NaN or 0 by their own weights") {
   const std::vector<float> mean{1, NAN, 3, 4, 5, 6};
   std::vector<float> out(6);
