@@ -36,7 +36,8 @@ struct Contender {
 // Loops inside the std::function, so that calling it is no part of a short call's time.
 template <class Call>
 Repeated repeated(const Call& call) {
-  return [call](size_t calls) {
+  // As in a program that writes the call in its loop, no view passes through memory.
+  return [call](size_t calls) __attribute__((flatten)) {
     for (size_t i = 0; i < calls; ++i) {
       call();
       benchmark::ClobberMemory();
