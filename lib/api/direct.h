@@ -40,7 +40,7 @@ template <class T>
 // For gausskl-bench, which changes the instruction set.
 void forget_direct_kernels();
 
-// Whether some rows exist, and lie wholly before or after the results.
+// Whether some rows exist, and lie wholly before or after the results, unless `out` is null.
 template <bool kSingle, class T>
 [[gnu::always_inline]] inline bool are_apart(const gausskl_rows& rows, size_t count, size_t length,
                                              const T* out) {
@@ -50,6 +50,7 @@ template <bool kSingle, class T>
   // A long or negative stride takes the planned path, which looks for overflow.
   if (stride > INT32_MAX) [[unlikely]]
     return false;
+  if (out == nullptr) return true;
   const size_t written = count * sizeof(T) - 1;
   const uintptr_t past =
       reinterpret_cast<uintptr_t>(out) + written - reinterpret_cast<uintptr_t>(rows.data);
@@ -89,10 +90,12 @@ template <Divergence kDivergence, class T>
   return kernel(pairs, out);
 }
 
-// Returns whether it wrote the values. The floating-point mode is the default.
+// Returns whether it wrote the values. The floating-point mode is the default. Only
+// the caller's own `out` can overlap an input.
 template <Divergence kDivergence, bool kSingle, class T>
-[[gnu::always_inline]] inline bool try_kernel(const gausskl_pairs& pairs, T* out) {
-  if (!can_read<kSingle>(pairs, out)) [[unlikely]]
+[[gnu::always_inline]] inline bool try_kernel(const gausskl_pairs& pairs, T* out, bool is_callers) {
+  if (out == nullptr) __builtin_unreachable();
+  if (!can_read<kSingle>(pairs, is_callers ? out : nullptr)) [[unlikely]]
     return false;
   const DirectKernel<T> kernel =
       known_kernels<T>[index_of(key_of<kDivergence>(pairs, kSingle))].load(

@@ -119,13 +119,13 @@ Report on_this_thread(Planned planned, Divergence divergence, const gausskl_pair
 // need.
 template <Divergence kDivergence, class T, bool kSingle>
 [[gnu::noinline]] bool try_values(const gausskl_pairs& pairs, void* out) {
-  return try_kernel<kDivergence, kSingle>(pairs, static_cast<T*>(out));
+  return try_kernel<kDivergence, kSingle>(pairs, static_cast<T*>(out), true);
 }
 
 template <Divergence kDivergence, class T, bool kSingle>
 [[gnu::noinline]] bool try_sum(const gausskl_pairs& pairs, double* out) {
   T values[kSingle ? 1 : kMostDirectPairs];
-  if (!try_kernel<kDivergence, kSingle>(pairs, values)) return false;
+  if (!try_kernel<kDivergence, kSingle>(pairs, values, false)) return false;
   write(total_of_few(values, kSingle ? 1 : pairs.count), out);
   return true;
 }

@@ -41,6 +41,7 @@ template <class D, class Form, Sharing kSharing, class T>
 class Direct {
  public:
   static DirectKernel<T> choose(const DirectKey& key) {
+    if (key.dim == 1 && !key.single) return univariate_pairs;
     if (key.dim <= N) return choose_short<false>(key);
     if (!key.single) return long_pairs;
     return key.dim <= std::min(2 * N, kLargestKeyedDim - 1) ? exact_pair<1> : long_pair;
@@ -128,7 +129,7 @@ class Direct {
   }
 
   template <bool kConverts>
-  static bool short_pairs(const gausskl_pairs& pairs, T* out) {
+  static HWY_NOINLINE bool short_pairs(const gausskl_pairs& pairs, T* out) {
     const size_t dim = pairs.dim;
     const size_t count = pairs.count;
     const bool packed = Arrays::are_packed(pairs);
@@ -176,10 +177,10 @@ class Direct {
     }
   }
 
-  // Takes packed rows as one run, which wastes no lanes.
-  static HWY_NOINLINE bool as_one_run(const gausskl_pairs& pairs, T* out) {
-    alignas(kCacheLine) T terms[kLongestRun<T> + kRowSumSlack<T>];
-    const size_t size = pairs.count * pairs.dim;
+  // Gives the terms of packed rows to keep(terms, first, count), and returns whether it trusts
+  // them.
+  template <class Keep>
+  static HWY_INLINE bool each_term(const gausskl_pairs& pairs, size_t size, Keep keep) {
     RunReader<Exact, kSharing, T, T> reader{Arrays::row(pairs, 0), {}};
     auto doubt = splat<Bits<V>>(0);
     V total = splat<V>(0);
@@ -188,20 +189,35 @@ class Direct {
     for (; i + N <= size; i += N) {
       const auto at = static_cast<ptrdiff_t>(i * sizeof(T));
       const V whole = Exact::term(reader.parts(at, doubt), reader.delta(at));
-      put(terms + i, whole);
+      keep(whole, i, N);
       total += whole;
     }
     if (i < size) {
       repeat<Arrays::kRead>([&](size_t input)
                                 GAUSSKL_INLINE { reader.at[input] += i * sizeof(T); });
       const V last = first_terms(pairs, any_first_inputs(reader.at, size - i), size - i, doubt);
-      put(terms + i, last);
+      keep(last, i, size - i);
       total += last;
     }
     check_finite(total, doubt);
-    if (!are_trusted(doubt)) return false;
+    return are_trusted(doubt);
+  }
+
+  // Takes packed rows as one run, which wastes no lanes.
+  static HWY_NOINLINE bool as_one_run(const gausskl_pairs& pairs, T* out) {
+    alignas(kCacheLine) T terms[kLongestRun<T> + kRowSumSlack<T>];
+    if (!each_term(pairs, pairs.count * pairs.dim,
+                   [&](V some, size_t first, size_t) GAUSSKL_INLINE { put(terms + first, some); }))
+      return false;
     sum_rows(terms, pairs.count, pairs.dim, out);
     return true;
+  }
+
+  static bool univariate_pairs(const gausskl_pairs& pairs, T* out) {
+    if (HWY_UNLIKELY(!Arrays::are_packed(pairs))) return short_pairs<false>(pairs, out);
+    return each_term(pairs, pairs.count, [out](V some, size_t first, size_t count) GAUSSKL_INLINE {
+      store_few(some, count, out + first);
+    });
   }
 
   // Unless kWhole is 0, that is how many vectors come before the last.
