@@ -254,8 +254,10 @@ class Direct {
     const size_t dim = pairs.dim;
     if (dim > kPieceSize<T>) return false;
     if constexpr (kLeastRough != SIZE_MAX) {
-      if (dim >= kLeastRough)
-        return HWY_UNLIKELY(looks_close(pairs)) ? close_pair(pairs, out) : rough_pair(pairs, out);
+      if (dim >= kLeastRough) {
+        if (HWY_UNLIKELY(looks_close(pairs))) return close_pair(pairs, out);
+        return rough_pair(pairs, out);
+      }
     }
     return dim > 2 * N && dim <= 3 * N ? exact_pair<2>(pairs, out) : exact_pair(pairs, out);
   }

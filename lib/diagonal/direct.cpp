@@ -49,13 +49,14 @@ HWY_INLINE gausskl_rows as_variances(int32_t form, gausskl_rows given, const gau
   const auto row_bytes = static_cast<ptrdiff_t>(pairs.dim * sizeof(T));
   const size_t rows = given.stride == 0 ? 1 : pairs.count;
   const size_t length = given.stride == row_bytes ? rows * pairs.dim : pairs.dim;
-  const auto* from = static_cast<const std::byte*>(given.data);
-  for (size_t done = 0;; from += given.stride) {
+  size_t row = 0;
+  for (size_t done = 0; done < rows * pairs.dim; done += length) {
+    const std::byte* from =
+        Stream{static_cast<const std::byte*>(given.data), given.stride}.at(row++);
     size_t i = 0;
     for (; i + N <= length; i += N) hn::StoreU(vector_at<T>(from, i), Tag<T>(), room + done + i);
     if (i < length)
       hn::StoreU(load_any_few<T>(from + i * sizeof(T), length - i), Tag<T>(), room + done + i);
-    if ((done += length) == rows * pairs.dim) break;
   }
   to_variances(form, room, rows * pairs.dim);
   return {room, given.stride == 0 ? 0 : row_bytes};

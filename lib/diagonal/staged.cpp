@@ -8,13 +8,61 @@
 
 #include "diagonal/loops-inl.h"
 #include "diagonal/one_run-inl.h"
+#include "math/row_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
 
+// Whether q is a standard normal that the loops do not read.
+HWY_INLINE bool skips_standard(const Pairs& pairs) {
+  return pairs.q.is_standard &&
+         with_divergence(pairs.divergence, []<class D>(D) { return D::kWeightIsOfQ; });
+}
+
+// Whether the term loop can convert every array as it reads it.
 template <class T>
-bool staged_values(const Pairs& pairs, T* out) {
+HWY_INLINE bool are_plain_halves(const Pairs& pairs) {
+  const int32_t type = pairs.p.mean.type;
+  const auto is_so = [&](const Rows& array) GAUSSKL_INLINE {
+    return array.type == type && array.is_plain(pairs.dim());
+  };
+  return std::is_same_v<T, float> && type != kTypeOf<T> && pairs.count * pairs.dim() >= kLanes<T> &&
+         is_so(pairs.p.mean) && is_so(pairs.p.spread) &&
+         (pairs.q.is_standard ? skips_standard(pairs)
+                              : is_so(pairs.q.mean) && is_so(pairs.q.spread));
+}
+
+// Writes at least a vector. It returns false if it doubts any, or if the forms need converting.
+template <class T>
+HWY_INLINE bool write_terms(const Pairs& pairs, std::byte* out) {
+  const int32_t form = pairs.common_form();
+  if (pairs.p.form != form || pairs.q.form != form) return false;
+  const bool skips_q = skips_standard(pairs);
+  const bool halves = are_plain_halves<T>(pairs);
+  const OneRun<T> run({0, pairs.count}, pairs.dim());
+  Room<T> rooms[kInputCount];
+  Runs runs{{}, nullptr, 1, run.length(), 0};
+  repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+    const Rows& array = pairs.array(input);
+    if (input < kMeanQ || !skips_q)
+      runs.streams[input].first = halves ? array.data : run.read(array, rooms[input]);
+  });
+  const LoopKey key{pairs.divergence, skips_q ? Sharing::kStandard : Sharing::kNothing, form,
+                    halves ? pairs.p.mean.type : kTypeOf<T>};
+  return choose_term_loop<T>(key)(runs, {}, {out, 0}) == 0;
+}
+
+template <class T>
+HWY_NOINLINE bool sum_terms(const Pairs& pairs, T* out) {
+  alignas(kCacheLine) T terms[kPieceSize<T> + kRowSumSlack<T>];
+  if (!write_terms<T>(pairs, reinterpret_cast<std::byte*>(terms))) return false;
+  sum_rows(terms, pairs.count, pairs.dim(), out);
+  return true;
+}
+
+template <class T>
+HWY_NOINLINE bool values_of_copies(const Pairs& pairs, T* out) {
   const size_t dim = pairs.dim();
   const auto form_of = [](const Batch& side) {
     return side.is_standard ? GAUSSKL_STANDARD_NORMAL : side.form;
@@ -49,26 +97,26 @@ bool staged_values(const Pairs& pairs, T* out) {
 }
 
 template <class T>
+bool staged_values(const Pairs& pairs, T* out) {
+  if (are_plain_halves<T>(pairs) && pairs.p.form == pairs.common_form() &&
+      pairs.q.form == pairs.p.form) {
+    const size_t least_rough = with_divergence(pairs.divergence, [&]<class D>(D) {
+      return least_rough_length_of<D, T>(pairs.p.info().logarithmic);
+    });
+    if (pairs.dim() < least_rough) return sum_terms(pairs, out);
+  }
+  return values_of_copies(pairs, out);
+}
+
+template <class T>
 bool staged_terms(const Pairs& pairs, const Sink& out) {
-  const int32_t form = pairs.common_form();
-  if (pairs.p.form != form || pairs.q.form != form) return false;
-  const bool skips_q = pairs.q.is_standard && with_divergence(pairs.divergence, []<class D>(D) {
-                         return D::kWeightIsOfQ;
-                       });
   const OneRun<T> run({0, pairs.count}, pairs.dim());
-  Room<T> rooms[kInputCount + 1];
-  Runs runs{{}, nullptr, 1, run.length(), 0};
+  Room<T> terms;
   // The output may be an input, which a doubt would need again.
   bool in_place = run.serves_in_place(out);
-  repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-    if (input < kMeanQ || !skips_q)
-      runs.streams[input].first = run.read(pairs.array(input), rooms[input]);
-    in_place &= pairs.array(input).data != out.data;
-  });
-  const TermLoop<T> loop = choose_term_loop<T>(
-      {pairs.divergence, skips_q ? Sharing::kStandard : Sharing::kNothing, form, kTypeOf<T>});
-  Room<T>& terms = rooms[kInputCount];
-  if (loop(runs, {}, {in_place ? out.data : reinterpret_cast<std::byte*>(terms.elements), 0}) != 0)
+  repeat<kInputCount>([&](size_t input)
+                          GAUSSKL_INLINE { in_place &= pairs.array(input).data != out.data; });
+  if (!write_terms<T>(pairs, in_place ? out.data : reinterpret_cast<std::byte*>(terms.elements)))
     return false;
   if (!in_place) run.write(terms, out);
   return true;

@@ -13,7 +13,7 @@ constexpr size_t kLarge = detail::kMostDirectPairs + 2;
 template <class T>
 std::array<Gaussians<T>, 2> far_and_close(int32_t p_form, int32_t q_form, size_t dim) {
   Random random(dim);
-  const auto from = [&](auto start) {
+  const auto from = [&](const auto& start) {
     const auto p = start.moved(random, 1, 0.5);
     auto q = p.moved(random, 1, 0.5);
     auto close = p.moved(random, 1e-3, 1e-3);
@@ -144,6 +144,22 @@ TEST_CASE_TEMPLATE("small calls: so do invalid, degenerate and extreme ones", T,
   }
 }
 
+TEST_CASE("small calls: so do half-precision ones") {
+  for (const int32_t form : {GAUSSKL_STDDEV, GAUSSKL_LOG_VARIANCE, GAUSSKL_SOFTPLUS_STDDEV}) {
+    for (const size_t dim : {1, 5, 20, 70}) {
+      auto [p, q] = far_and_close<float>(form, form, dim);
+      const std::array halves{to_halves<bfloat16>(p.mean), to_halves<bfloat16>(p.spread),
+                              to_halves<bfloat16>(q.mean), to_halves<bfloat16>(q.spread)};
+      const auto half_p = batch(form, dim, halves[0], halves[1]);
+      for (const bool symmetric : {false, true}) {
+        CHECK(first_wrong_count(half_p, batch(form, dim, halves[2], halves[3]), symmetric) == 0);
+        CHECK(first_wrong_count(half_p, q.view(), symmetric) == 0);
+        CHECK(first_wrong_count(half_p, standard_normal, symmetric) == 0);
+      }
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("small calls: so do terms and gradients", T, float, double) {
   for (const int32_t form : kDiagonalForms) {
     for (const size_t dim : {1, 3, 8, 21}) {
@@ -166,9 +182,10 @@ TEST_CASE_TEMPLATE("small calls: so do terms and gradients", T, float, double) {
       for (const size_t count : {1, 2, 5, 16, 23}) {
         const std::array few{results(count, q.view().slice(0, count)),
                              results(count, standard_normal)};
-        for (size_t i = 0; i < 6; ++i)
-          CHECK(std::memcmp(few[i / 3][i % 3].data(), all[i / 3][i % 3].data(),
-                            count * dim * sizeof(T)) == 0);
+        for (size_t i = 0; i < 6; ++i) {
+          const T* first = all[i / 3][i % 3].data();
+          CHECK(same_bits(few[i / 3][i % 3], {first, first + count * dim}));
+        }
       }
     }
   }
