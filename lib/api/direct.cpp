@@ -17,7 +17,7 @@ DirectKernel<T> kernel_or_null(const DirectKey& key) {
     return nullptr;
   if (!is_full(key.p_form) && !is_full(key.q_form)) return DiagonalKernels<T>::direct(key);
   if (!is_form(key.p_form) || key.dim == kLargestKeyedDim) return nullptr;
-  return nullptr;
+  return FullKernels<T>::direct(key);
 }
 
 }  // namespace

@@ -13,6 +13,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
+// Within this range, pivots keep underflow far below any error bound.
+template <class V>
+struct PivotScales : Scales<V, sizeof(hn::TFromV<V>) == 4 ? 88 : 900> {
+  static constexpr auto kLeast =
+      std::bit_cast<hn::TFromV<V>>(static_cast<hn::TFromV<Bits<V>>>(PivotScales::kLowest));
+};
+
 // Σ f(r) for up to kMost ratios, with one logarithm. Each comes with u = r − 1, free of
 // cancellation.
 //
@@ -42,24 +49,31 @@ class RatioGaps {
     squares_ = hn::MulAdd(u, u, squares_);
   }
 
-  // Half the sum, or NaN if the product underflowed. Where it overflows, Σu is all that counts.
-  [[nodiscard]] HWY_INLINE V half_total() const {
+  // The sum, or NaN if the product underflowed. Where it overflows, Σu is all that counts.
+  [[nodiscard]] HWY_INLINE V total() const {
+    return hn::IfThenElse(is_normal(), unchecked_total(), hn::NaN(hn::DFromV<V>()));
+  }
+  [[nodiscard]] HWY_INLINE V half_total() const { return total() * splat<V>(0.5); }
+
+  [[nodiscard]] HWY_INLINE MaskOf<V> is_normal() const {
+    return product_ >= splat<V>(std::numeric_limits<hn::TFromV<V>>::min());
+  }
+  [[nodiscard]] HWY_INLINE V unchecked_total() const {
     const V one = splat<V>(1);
-    const V half = splat<V>(0.5);
     const auto small = squares_ < splat<V>(kSmallSquares);
     const V excess = sum_ + cross_;
     const V product = hn::IfThenElse(small, one + excess, product_);
     const auto binades = Binades<V>::of(product);
     const V scale = binades.remove_from(one);
-    const auto close = hn::And(small, scale == one);
+    const auto close = hn::MaskedEq(small, scale, one);
     const V step = hn::IfThenElse(small, hn::MulAdd(excess, scale, scale - one),
                                   binades.remove_from(product) - one);
     const V rest = hn::MulAdd(binades.in_units(), splat<V>(Binades<V>::kUnit * std::numbers::ln2),
                               step - sum_);
-    const V result = half_gap_near_one(step * half, step / (step + splat<V>(2)),
-                                       hn::IfThenElse(close, cross_, rest) * splat<V>(-0.5));
-    const auto is_normal = product_ >= splat<V>(std::numeric_limits<hn::TFromV<V>>::min());
-    return hn::IfThenElse(is_normal, result, hn::NaN(hn::DFromV<V>()));
+    // As half_gap_near_one, but whole.
+    const V s = step / (step + splat<V>(2));
+    const V tail = polynomial(s * s, Polynomials<hn::TFromV<V>>::kAtanhTail);
+    return hn::MulSub(hn::NegMulAdd(s * s, tail, step), s, hn::IfThenElse(close, cross_, rest));
   }
 
  private:
@@ -104,21 +118,21 @@ constexpr T good_condition(size_t dim) {
 template <class V>
 HWY_INLINE V if_accurate(const Comparison<V>& comparison, size_t dim) {
   using T = hn::TFromV<V>;
-  const V kl =
-      hn::MulAdd(comparison.twice.sum, splat<V>(0.5), comparison.twice.pending.half_total());
+  const V twice = comparison.twice.sum + comparison.twice.pending.unchecked_total();
   const T limit = largest_condition<T>(dim);
   const V room = splat<V>(limit * limit) - comparison.squared_condition;
-  auto accurate = room > splat<V>(0);
+  auto accurate = hn::MaskedGt(comparison.twice.pending.is_normal(), room, splat<V>(0));
   if constexpr (std::is_same_v<T, float>) {
     const auto size = static_cast<T>(dim);
     // Below this, underflow could be noticed.
     const T least = 0x1p-44F * size * size;
     const V needed = hn::MulAdd(comparison.squared_condition * comparison.apart,
-                                splat<V>(kApartWeight / 2 * size), splat<V>(least * limit * limit));
-    accurate = hn::And(accurate, kl * room > needed);
+                                splat<V>(kApartWeight * size), splat<V>(2 * least * limit * limit));
+    accurate = hn::MaskedGt(accurate, twice * room, needed);
   }
-  return hn::IfThenElse(hn::And(accurate, kl < splat<V>(kInfinity<T>)), kl,
-                        hn::NaN(hn::DFromV<V>()));
+  return hn::MaskedMulOr(hn::NaN(hn::DFromV<V>()),
+                         hn::MaskedLt(accurate, twice, splat<V>(kInfinity<T>)), twice,
+                         splat<V>(0.5));
 }
 
 // The larger of two bounds, squared, or NaN if either is.

@@ -12,6 +12,7 @@
 #include "diagonal/forms-inl.h"
 #include "full/condition-inl.h"
 #include "full/factor-inl.h"
+#include "full/pairing.h"
 #include "full/validity.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -253,23 +254,6 @@ struct DiagonalMatrixForm {
     return splat<typename G::V>(g.dim());
   }
 };
-
-enum class FormKind : uint8_t { kDiagonal, kCovariance, kPrecision, kCholesky };
-
-constexpr FormKind form_kind(int32_t form) {
-  const FormInfo& info = form_info(form);
-  if (info.shape == Shape::diagonal) return FormKind::kDiagonal;
-  if (info.factor != Factor::none) return FormKind::kCholesky;
-  return info.power == 1 ? FormKind::kCovariance : FormKind::kPrecision;
-}
-static_assert(std::ranges::all_of(forms,
-                                  [](const FormInfo& form) {
-                                    const int power = form.factor == Factor::none ? 1 : 2;
-                                    return form.shape == Shape::diagonal ||
-                                           (!form.logarithmic &&
-                                            (form.power == power || form.power * power == -1));
-                                  }),
-              "a new kind of full form needs a policy here");
 
 template <class Body>
 HWY_INLINE auto with_matrix_form(int32_t form, Body body) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "full/careful.h"
+#include "full/small/kernels.h"
 
 namespace gausskl::impl {
 namespace {
@@ -36,6 +37,11 @@ void FullKernels<T>::values(const Pairs& pairs, Range rows, T* out, Report& repo
   for (size_t row = rows.begin; row < rows.end && !report.failed(); row += kBlock) {
     fill_block(pairs, {row, std::min(rows.end, row + kBlock)}, out + (row - rows.begin), report);
   }
+}
+
+template <class T>
+DirectKernel<T> FullKernels<T>::direct(const DirectKey& key) {
+  return key.dim <= kLargestSmallDim ? small_direct_kernel<T>(key) : nullptr;
 }
 
 template struct FullKernels<float>;

@@ -2,27 +2,20 @@
 #pragma once
 
 #include "core/batch.h"
+#include "core/direct.h"
 #include "core/report.h"
 #include "full/row_set.h"
 
 namespace gausskl::impl {
-
-// Up to here a pair stays in registers from start to finish, unless its forms are mixed.
-inline constexpr size_t kLargestFusedDim = 4;
 
 template <class T>
 struct FullKernels {
   // One value for each of `rows`, from out[0].
   static void values(const Pairs& pairs, Range rows, T* out, Report& report);
 
-  // A shortcut for the smallest covariances. It gives the bits that `values` would, or NaN.
-  static T one_pair(const OnePair& pair);
+  // A kernel for small calls, or null.
+  static DirectKernel<T> direct(const DirectKey& key);
 };
-
-template <>
-float FullKernels<float>::one_pair(const OnePair& pair);
-template <>
-double FullKernels<double>::one_pair(const OnePair& pair);
 
 // These write NaN where they cannot vouch for a result, and return false if memory runs out.
 bool pass_in_float(const Pairs& pairs, Range rows, float* out);

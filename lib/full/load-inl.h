@@ -130,23 +130,16 @@ HWY_NOINLINE void load_lanes(const Rows& from, const Group<kLanes<T>>& group, si
       return;
     }
     if (group.consecutive && from.is_evenly_spaced()) {
-      const ptrdiff_t stride = from.stride;
-      const auto row_of = [=](size_t lane) {
-        return first + static_cast<ptrdiff_t>(lane) * stride;
-      };
       // Two calls, so that neither loop asks which it is.
-      if (places == nullptr) return transpose_rows<T>(row_of, length, out, kLanes<T>);
-      return transpose_rows<T, T>(row_of, length, store);
+      if (places == nullptr)
+        return transpose_strided<T, T>(first, from.stride, length, LaneStore<T>{out, nullptr});
+      return transpose_strided<T, T>(first, from.stride, length, store);
     }
   }
   if constexpr (std::is_same_v<T, double>) {
     if (from.type == GAUSSKL_FLOAT32 && from.has_packed_rows() && group.consecutive &&
         from.is_evenly_spaced()) {
-      const std::byte* first = from.row(group.rows[0]);
-      const ptrdiff_t stride = from.stride;
-      return transpose_rows<float, T>(
-          [=](size_t lane) { return first + static_cast<ptrdiff_t>(lane) * stride; }, length,
-          store);
+      return transpose_strided<float, T>(from.row(group.rows[0]), from.stride, length, store);
     }
   }
   with_storage<T>(from.type, [&]<class S>(std::type_identity<S>) GAUSSKL_INLINE {

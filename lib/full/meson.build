@@ -4,4 +4,6 @@ sources += files(
   'pass_double.cpp',
   'pass_float.cpp',
   'screen.cpp',
+  'small/double.cpp',
+  'small/float.cpp',
 )

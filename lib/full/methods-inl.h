@@ -420,14 +420,22 @@ HWY_INLINE Comparison<V> with_means(G g, T* other, T* base, Comparison<V> compar
 
 template <class Body>
 HWY_INLINE auto with_method(int32_t form_p, int32_t form_q, Body body) {
-  const FormKind p = form_kind(form_p);
-  const FormKind q = form_kind(form_q);
-  if (p == FormKind::kCovariance && q == p) return body(Covariances());
-  if (p == FormKind::kPrecision && q == p) return body(Precisions());
-  if (p == FormKind::kCholesky && q == p) return body(CholeskyFactors());
-  if (p == FormKind::kCovariance && q == FormKind::kDiagonal) return body(CovarianceAndDiagonal());
-  if (p == FormKind::kPrecision && q == FormKind::kDiagonal) return body(PrecisionAndDiagonal());
-  if (p == FormKind::kCholesky && q == FormKind::kDiagonal) return body(CholeskyAndDiagonal());
+  switch (pairing_of(form_p, form_q)) {
+    case Pairing::kCovariances:
+      return body(Covariances());
+    case Pairing::kPrecisions:
+      return body(Precisions());
+    case Pairing::kFactors:
+      return body(CholeskyFactors());
+    case Pairing::kCovarianceAndDiagonal:
+      return body(CovarianceAndDiagonal());
+    case Pairing::kPrecisionAndDiagonal:
+      return body(PrecisionAndDiagonal());
+    case Pairing::kFactorAndDiagonal:
+      return body(CholeskyAndDiagonal());
+    case Pairing::kMixed:
+      break;
+  }
   return body(MixedForms());
 }
 

@@ -7,7 +7,10 @@
 #endif
 
 #include "divergence/divergences-inl.h"
-#include "full/fused-inl.h"
+#include "full/direction.h"
+#include "full/kernels.h"
+#include "full/methods-inl.h"
+#include "full/small/kernels.h"
 #include "full/stream-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,7 +34,8 @@ class SideRunner {
     if (memory.get() == nullptr) return false;
     SideRunner runner(g, pairs, memory.get());
     const auto kernel = with_method(pairs.p.form, pairs.q.form, []<class Method>(Method) {
-      return &SideRunner::template compute<Method>;
+      // At unrolled dims, the other methods have kernels of their own.
+      return &SideRunner::template compute<std::conditional_t<G::kUnrolled, MixedForms, Method>>;
     });
     each_group<G::kPairs>(
         pairs.rows, [&](size_t row) { return pairs.wants(row); },
@@ -111,17 +115,8 @@ class SideRunner {
 template <class T>
 HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out) {
   const size_t dim = pairs.dim();
-  const bool fused = with_method(pairs.p.form, pairs.q.form, [&]<class Method>(Method) HWY_ATTR {
-    if constexpr (kLargestFused<Method> != 0) {
-      constexpr size_t kLeast = std::is_same_v<Method, Covariances> ? 1 : 2;
-      if (dim < kLeast || dim > kLargestFused<Method>) return false;
-      const auto kernel = with_dim<kLeast, kLargestFused<Method>>(
-          dim, [](auto size) { return &fused_groups<Method, T, size>; });
-      fused_pass(kernel, pairs, Method::kBaseIsP, out);
-    }
-    return kLargestFused<Method> != 0;
-  });
-  if (fused) return true;
+  if (dim <= kLargestSmallDim && pairing_of(pairs.p.form, pairs.q.form) != Pairing::kMixed)
+    return small_pass(pairs, out), true;
   if constexpr (kLargestUnrolledDim != 0) {
     using Unrolled = AcrossLanes<Tag<T>, kLargestUnrolledDim, false>;
     if (dim <= kLargestUnrolledDim) return SideRunner<Unrolled>::run({dim}, pairs, out);

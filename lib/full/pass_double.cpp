@@ -19,10 +19,5 @@ bool redo_in_double(const Pairs& pairs, Range rows, float* out, const RowSet& op
   return GAUSSKL_DISPATCH(redo<float>)(pairs, rows, out, open);
 }
 
-template <>
-double FullKernels<double>::one_pair(const OnePair& pair) {
-  return GAUSSKL_DISPATCH(one_full_pair<double>)(pair);
-}
-
 }  // namespace gausskl::impl
 #endif

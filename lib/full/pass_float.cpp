@@ -15,10 +15,5 @@ bool pass_in_float(const Pairs& pairs, Range rows, float* out) {
   return GAUSSKL_DISPATCH(pass<float>)(pairs, rows, out);
 }
 
-template <>
-float FullKernels<float>::one_pair(const OnePair& pair) {
-  return GAUSSKL_DISPATCH(one_full_pair<float>)(pair);
-}
-
 }  // namespace gausskl::impl
 #endif

@@ -6,7 +6,7 @@
 #define GAUSSKL_MATH_TRANSPOSE_INL_H
 #endif
 
-#include "math/simd-inl.h"
+#include "math/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -77,13 +77,33 @@ HWY_INLINE void transpose_two_blocks(D d, Piece piece, Store store) {
       return hn::Combine(d, piece(first + i + 2 * kWidth), piece(first + i));
     };
   };
+  // Highway's InterleaveEvenBlocks and InterleaveOddBlocks take two instructions each.
+  const auto interleave = [&](hn::Vec<D> a, hn::Vec<D> b, size_t block) GAUSSKL_INLINE {
+    const hn::RebindToUnsigned<D> du;
+    hn::TFromD<decltype(du)> lanes[4 * kWidth];
+    GAUSSKL_UNROLL
+    for (size_t i = 0; i < 4 * kWidth; ++i)
+      lanes[i] = static_cast<uint8_t>(i + block * kWidth + i / kWidth % 2 * 3 * kWidth);
+    return hn::TwoTablesLookupLanes(d, a, b, hn::SetTableIndices(d, lanes));
+  };
   hn::Vec<D> earlier[kWidth];
   transpose_within_blocks(d, rows_from(0),
                           [&](size_t j, auto v) GAUSSKL_INLINE { earlier[j] = v; });
   transpose_within_blocks(d, rows_from(kWidth), [&](size_t j, auto later) GAUSSKL_INLINE {
-    store(j, hn::InterleaveEvenBlocks(d, earlier[j], later));
-    store(j + kWidth, hn::InterleaveOddBlocks(d, earlier[j], later));
+    store(j, interleave(earlier[j], later, 0));
+    store(j + kWidth, interleave(earlier[j], later, 1));
   });
+}
+
+// Whichever of the two suits the pieces' tag.
+template <class D, class Piece, class Store>
+HWY_INLINE void transpose_pieces(D /*d*/, Piece piece, Store store) {
+  using T = hn::TFromD<D>;
+  if constexpr (hn::MaxLanes(D()) == kBlockColumns<T>) {
+    transpose_block(Tag<T>(), piece, store);
+  } else {
+    transpose_two_blocks(Tag<T>(), piece, store);
+  }
 }
 
 // Reads `length` elements stored as S from each row_of(lane), and gives column j to
@@ -129,12 +149,46 @@ HWY_INLINE void transpose_rows(RowOf row_of, size_t length, T* HWY_RESTRICT out,
                        [=](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + j * step, v); });
 }
 
+// transpose_rows for evenly spaced rows. The lanes go in fours, so that few registers address them.
+template <class S, class T, class Store>
+HWY_INLINE void transpose_strided(const std::byte* first, ptrdiff_t stride, size_t length,
+                                  Store store) {
+  constexpr size_t kRun = std::min<size_t>(4, kLanes<T>);
+  constexpr size_t kWidth = kBlockColumns<T>;
+  const auto at = [=](size_t lane) { return static_cast<ptrdiff_t>(lane) * stride; };
+  if (length < kWidth)
+    return transpose_rows<S, T>([=](size_t lane) { return first + at(lane); }, length, store);
+  const auto move = [&](auto piece, size_t column) GAUSSKL_INLINE {
+    const std::byte* runs[kLanes<T> / kRun];
+    repeat<kLanes<T> / kRun>([&](size_t i) GAUSSKL_INLINE {
+      runs[i] = opaque(first + column * sizeof(S)) + at(i * kRun);
+      runs[i] = opaque(runs[i]);
+    });
+    transpose_pieces(
+        piece,
+        [&](size_t lane)
+            GAUSSKL_INLINE { return load<S>(piece, runs[lane / kRun] + at(lane % kRun)); },
+        [&](size_t j, Vec<T> v) GAUSSKL_INLINE { store(column + j, v); });
+  };
+  size_t next = 0;
+  if constexpr (kMovesTwoBlocks<Tag<T>>) {
+    if (length >= 2 * kWidth) {
+      next = round_up(length - kWidth, 2 * kWidth);
+      loop<false>(0, next, 2 * kWidth, [&](size_t column) GAUSSKL_INLINE {
+        move(hn::Half<Tag<T>>(), std::min(column, length - 2 * kWidth));
+      });
+    }
+  }
+  loop<false>(next, length, kWidth, [&](size_t column) GAUSSKL_INLINE {
+    move(hn::Full128<T>(), std::min(column, length - kWidth));
+  });
+}
+
 // Splits kCount vectors, which hold rows of kCount elements, into one vector per column.
-template <size_t kCount, size_t kStep = 1, class D, class T>
-HWY_INLINE void deinterleave(D d, const hn::Vec<D> (&packed)[kCount], T* HWY_RESTRICT out) {
-  constexpr size_t N = hn::MaxLanes(d);
+template <size_t kCount, size_t kStep = 1, class D, class Store>
+HWY_INLINE void deinterleave(D d, const hn::Vec<D> (&packed)[kCount], size_t first, Store store) {
   if constexpr (kCount == 1) {
-    hn::Store(packed[0], d, out);
+    store(first, packed[0]);
   } else {
     hn::Vec<D> even[kCount / 2];
     hn::Vec<D> odd[kCount / 2];
@@ -143,51 +197,47 @@ HWY_INLINE void deinterleave(D d, const hn::Vec<D> (&packed)[kCount], T* HWY_RES
       even[i] = hn::ConcatEven(d, packed[2 * i + 1], packed[2 * i]);
       odd[i] = hn::ConcatOdd(d, packed[2 * i + 1], packed[2 * i]);
     }
-    deinterleave<kCount / 2, 2 * kStep>(d, even, out);
-    deinterleave<kCount / 2, 2 * kStep>(d, odd, out + kStep * N);
+    deinterleave<kCount / 2, 2 * kStep>(d, even, first, store);
+    deinterleave<kCount / 2, 2 * kStep>(d, odd, first + kStep, store);
   }
 }
 
 // transpose_rows for rows that lie one after another, with a length known when compiling.
-template <class S, size_t kLength, class D, class T>
-HWY_INLINE void transpose_packed(D d, const S* rows, T* HWY_RESTRICT out) {
-  constexpr size_t N = hn::MaxLanes(d);
-  if constexpr (N == 1) {
+template <size_t kLength, class T, class Store>
+HWY_INLINE void transpose_packed(const T* rows, Store store) {
+  const Tag<T> d;
+  constexpr size_t kWidth = kBlockColumns<T>;
+  constexpr bool kInTwos = kMovesTwoBlocks<Tag<T>>;
+  if constexpr (kLength == 3) {
+    Vec<T> column[3];
+    hn::LoadInterleaved3(d, rows, column[0], column[1], column[2]);
     GAUSSKL_UNROLL
-    for (size_t j = 0; j < kLength; ++j) hn::Store(load<S>(d, rows + j), d, out + j);
-  } else if constexpr (kLength == 3) {
-    hn::Vec<hn::Rebind<S, D>> column[3];
-    hn::LoadInterleaved3(hn::Rebind<S, D>(), rows, column[0], column[1], column[2]);
+    for (size_t j = 0; j < 3; ++j) store(j, column[j]);
+  } else if constexpr (kLength < kWidth || (kInTwos && kLength <= 4)) {
+    Vec<T> packed[kLength];
     GAUSSKL_UNROLL
-    for (size_t j = 0; j < 3; ++j) hn::Store(widen(d, column[j]), d, out + j * N);
-  } else if constexpr (kLength <= 4) {
-    hn::Vec<D> packed[kLength];
-    GAUSSKL_UNROLL
-    for (size_t i = 0; i < kLength; ++i) packed[i] = in_register(load<S>(d, rows + i * N));
-    deinterleave<kLength>(d, packed, out);
+    for (size_t i = 0; i < kLength; ++i) packed[i] = in_register(load<T>(d, rows + i * kLanes<T>));
+    deinterleave<kLength>(d, packed, 0, store);
   } else {
-    const hn::Full128<T> block;
-    constexpr size_t kWidth = kBlockColumns<T>;
-    constexpr size_t kInTwos = kMovesTwoBlocks<D> ? kLength - kLength % (2 * kWidth) : 0;
-    if constexpr (kInTwos > 0) {
+    // The last piece may overlap the one before.
+    const auto move = [&](auto piece, size_t next) GAUSSKL_INLINE {
+      const size_t first = std::min(next, kLength - hn::MaxLanes(piece));
+      const auto of_lane = [&](size_t lane) GAUSSKL_INLINE {
+        return load<T>(piece, rows + lane * kLength + first);
+      };
+      const auto store_new = [&](size_t j, Vec<T> v) GAUSSKL_INLINE {
+        if (first + j >= next) store(first + j, v);
+      };
+      transpose_pieces(piece, of_lane, store_new);
+    };
+    constexpr size_t kPaired =
+        kInTwos && kLength >= 2 * kWidth ? round_up(kLength - kWidth, 2 * kWidth) : 0;
+    if constexpr (kPaired > 0) {
       GAUSSKL_UNROLL
-      for (size_t next = 0; next < kInTwos; next += 2 * kWidth) {
-        transpose_two_blocks(
-            d,
-            [&](size_t lane)
-                GAUSSKL_INLINE { return load<S>(hn::Half<D>(), rows + lane * kLength + next); },
-            [&](size_t j, Vec<T> v) GAUSSKL_INLINE { put(out + (next + j) * N, v); });
-      }
+      for (size_t next = 0; next < kPaired; next += 2 * kWidth) move(hn::Half<Tag<T>>(), next);
     }
     GAUSSKL_UNROLL
-    for (size_t next = kInTwos; next < kLength; next += kWidth) {
-      const size_t column = std::min(next, kLength - kWidth);
-      transpose_block(
-          d,
-          [&](size_t lane)
-              GAUSSKL_INLINE { return load<S>(block, rows + lane * kLength + column); },
-          [&](size_t j, Vec<T> v) GAUSSKL_INLINE { hn::Store(v, d, out + (column + j) * N); });
-    }
+    for (size_t next = kPaired; next < kLength; next += kWidth) move(hn::Full128<T>(), next);
   }
 }
 
