@@ -49,6 +49,7 @@ def main() -> None:
     half_ln2 = mpf("0.3467")
     for function, low, high, degrees in [
         (atanh_tail, mpf(0), mpf("0.04"), {"float": 2, "double": 6}),
+        (atanh_tail, mpf(0), mpf(1) / 9, {"float": 3, "double": 9}),
         (exp_tail, -half_ln2, half_ln2, {"float": 4, "double": 9}),
         (exp_tail, -half_ln2, half_ln2, {"float": 3, "double": 8}),
         (exp_slope, -half_ln2 / 8, half_ln2 / 8, {"float": 2}),

@@ -1,7 +1,8 @@
 // The values of rows whose columns are packed, with one row in each lane and nothing transposed.
 //
-// What one lane of the row loop adds along a row, a strand, is here a run of its own. The strands
-// are then joined in the order in which lanes are, so the bits are the same.
+// The columns that one lane of the row loop would add up, a strand, are taken in the same blocks,
+// and the strands are joined in the order in which lanes are. So the bits are the same. One column
+// is read at a time, since columns a power of two apart would evict each other from the cache.
 #if defined(GAUSSKL_DIAGONAL_COLUMN_VALUES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_COLUMN_VALUES_INL_H
 #undef GAUSSKL_DIAGONAL_COLUMN_VALUES_INL_H
@@ -36,8 +37,7 @@ class ColumnValues {
       : pairs_(pairs),
         columns_(columns),
         limits_(columns.size()),
-        inputs_(inputs_read(pairs, demand)),
-        ahead_(demand.past_cache ? 8 * kCacheLine : 0) {
+        inputs_(inputs_read(pairs, demand)) {
     const LoopKey key{pairs.divergence,
                       inputs_ == kInputCount ? Sharing::kNothing : Sharing::kStandard, pairs.p.form,
                       kTypeOf<T>};
@@ -58,16 +58,24 @@ class ColumnValues {
         settled = false;
         continue;
       }
+      Addresses start{};
+      for (size_t input = 0; input < kInputCount; ++input)
+        start[input] =
+            input < inputs_ ? pairs_.array(input).address(row, columns_.begin) : start[0];
       // In a long run of rows, one more vector pays for loads that straddle no cache lines.
-      const size_t skew = even.size() < 8 * N
-                              ? 0
-                              : reinterpret_cast<uintptr_t>(pairs_.p.mean.row(row)) / sizeof(T) % N;
-      for (size_t next = 0; next < even.size() + skew; next += N) {
-        const size_t first = row + std::min(std::max(next, skew) - skew, even.size() - N);
-        for (size_t input = 0; input < inputs_; ++input)
-          listed_[count_][input] = pairs_.array(input).address(first, columns_.begin);
-        outputs_[count_++] = out + (first - rows.begin);
-        if (count_ == kVectors) settled &= flush();
+      const size_t skew =
+          even.size() < 8 * N ? 0 : reinterpret_cast<uintptr_t>(start[0]) / sizeof(T) % N;
+      for (size_t next = 0; next < even.size() + skew;) {
+        size_t count = count_;
+        for (; count < kVectors && next < even.size() + skew; ++count, next += N) {
+          const size_t first = std::min(std::max(next, skew) - skew, even.size() - N);
+          const size_t skipped = first * sizeof(T);
+          listed_[count] = {start[0] + skipped, start[1] + skipped, start[2] + skipped,
+                            start[3] + skipped};
+          outputs_[count] = out + (row - rows.begin) + first;
+        }
+        count_ = count;
+        if (count == kVectors) settled &= flush();
       }
       row = even.end;
     }
@@ -77,7 +85,7 @@ class ColumnValues {
  private:
   using V = Vec<T>;
   static constexpr size_t N = kLanes<T>;
-  static constexpr size_t kVectors = 36;
+  static constexpr size_t kVectors = 33;
   struct Lanes {
     alignas(kCacheLine) T sums[kVectors * N];
     alignas(kCacheLine) T products[kVectors * N];
@@ -87,36 +95,81 @@ class ColumnValues {
     return pairs.q.is_standard && demand.weight_is_of_q ? 2 : kInputCount;
   }
 
-  [[nodiscard]] Strand strand(size_t lane) const {
+  template <class Body>
+  HWY_INLINE void each_listed(Body body) const {
+    for (size_t i = 0, end = count_ * N; i < end; i += N) body(i);
+  }
+
+  // Adds the block at out[1] to the total at out[0], as sum_run does.
+  HWY_NOINLINE void end_block(int logarithms, bool is_first, Lanes* out) {
+    const Tag<T> d;
+    each_listed([&](size_t i) GAUSSKL_INLINE {
+      LaneTotal<V> total;
+      if (!is_first) {
+        total.sum = hn::Load(d, out->sums + i);
+        total.lost = hn::Load(d, lost_ + i);
+      }
+      V sum = hn::Load(d, out[1].sums + i);
+      if (logarithms != 0) {
+        V product = is_first ? splat<V>(1) : hn::Load(d, out->products + i);
+        auto doubt = splat<Bits<V>>(0);
+        sum = join_product({sum, hn::Load(d, out[1].products + i)}, logarithms, product, doubt);
+        sum = nan_where_doubted(sum, doubt, kRatioDoubt<V>);
+        put(out->products + i, product);
+      }
+      total.add(sum);
+      put(out->sums + i, total.sum);
+      put(lost_ + i, total.lost);
+    });
+  }
+
+  void sum_strand(const RowTier<T>& tier, size_t lane, Lanes* out) {
     const size_t length = columns_.size();
-    const ptrdiff_t step = pairs_.p.mean.step();
-    const auto offset = [step](size_t column) { return static_cast<ptrdiff_t>(column) * step; };
-    if (length < N) return {offset(lane), 0, 1, false, 0, 0};
-    const Strand row = along_row<T>(length, sizeof(T));
-    const bool is_repeated = lane < row.repeated;
-    // A last vector that is all neutral counts only where it makes a block of its own.
-    return {offset(lane),
-            offset(N),
-            row.whole,
-            row.has_last && (!is_repeated || row.whole % kBlockVectors == 0),
-            offset(length - N + lane),
-            is_repeated ? N : 0};
+    const Strand row = length < N ? Strand{0, 1, false, 0, 0} : along_row<T>(length, 1);
+    // A lone block of terms is its own total.
+    const bool is_lone = length <= kBlockVectors * N && tier.logarithms == 0;
+    Lanes* block = is_lone ? out : out + 1;
+    bool starts_block = true;
+    const auto add = [&](size_t column) GAUSSKL_INLINE {
+      const size_t next = column + N < length ? column + N : lane + 1;
+      const ptrdiff_t step = pairs_.p.mean.step();
+      tier.add_column({{listed_, count_},
+                       static_cast<ptrdiff_t>(column) * step,
+                       static_cast<ptrdiff_t>(next) * step,
+                       std::exchange(starts_block, false)},
+                      block->sums, block->products);
+      return 0;
+    };
+    size_t column = lane;
+    each_block_of_row<Unroll::kNothing>(
+        row.whole, row.has_last, 0,
+        [&]() GAUSSKL_INLINE { return add(std::exchange(column, column + N)); },
+        [&]() GAUSSKL_INLINE {
+          if (lane >= row.repeated) return add(length - N + lane);
+          if (starts_block) {
+            std::fill_n(block->sums, count_ * N, T{-0.0});
+            std::fill_n(block->products, count_ * N, T{1});
+          }
+          return 0;
+        },
+        [&, is_first = true](int) mutable GAUSSKL_INLINE {
+          if (!is_lone) end_block(tier.logarithms, std::exchange(is_first, false), out);
+          starts_block = true;
+        });
   }
 
   // Joins `count` strands from `lane` into out[0]. The Lanes after it are its workspace.
-  void join_strands(const RowTier<T>& tier, size_t lane, size_t count, Lanes* out) const {
-    if (count == 1)
-      return tier.by_columns({{}, listed_, count_, 0, ahead_}, strand(lane), {}, out->sums,
-                             out->products);
+  void join_strands(const RowTier<T>& tier, size_t lane, size_t count, Lanes* out) {
+    if (count == 1) return sum_strand(tier, lane, out);
     join_strands(tier, lane, count / 2, out);
     if (lane + count / 2 >= columns_.size()) return;
     join_strands(tier, lane + count / 2, count / 2, out + 1);
     const Tag<T> d;
-    for (size_t i = 0; i < count_ * N; i += N) {
+    each_listed([&, has_products = tier.logarithms != 0](size_t i) GAUSSKL_INLINE {
       put(out->sums + i, hn::Load(d, out->sums + i) + hn::Load(d, out[1].sums + i));
-      if (tier.logarithms != 0)
+      if (has_products)
         put(out->products + i, hn::Load(d, out->products + i) * hn::Load(d, out[1].products + i));
-    }
+    });
   }
 
   // Each returns how many vectors have a lane that needs the other tier.
@@ -137,7 +190,8 @@ class ColumnValues {
     join_strands(exact_, 0, N, lanes_);
     size_t open = 0;
     for (size_t i = 0; i < count_ * N; i += N) {
-      const V value = hn::Load(d, lanes_->sums + i);
+      const V sum = hn::Load(d, lanes_->sums + i);
+      const V value = hn::MulAdd(sum, splat<V>(0), sum);  // NaN if it overflowed
       put(values + i, value);
       open += hn::AllTrue(d, value < splat<V>(limits_.refused)) ? 0 : 1;
     }
@@ -173,14 +227,14 @@ class ColumnValues {
   Range columns_;
   RoughLimits<T> limits_;
   size_t inputs_;
-  size_t ahead_;
   RowTier<T> rough_;
   RowTier<T> exact_;
   bool is_rough_first_ = true;
   size_t count_ = 0;
   Addresses listed_[kVectors];
   T* outputs_[kVectors];
-  Lanes lanes_[std::bit_width(N)];
+  Lanes lanes_[std::bit_width(N) + 1];
+  alignas(kCacheLine) T lost_[kVectors * N];
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -26,10 +26,11 @@ struct WideSpread {
 
 // Every policy has:
 //   kDoubt       the limit for its doubts
-//   variance     within 4 ε, or outside WideScales, or doubted
+//   variance     within 4 ε or infinite, unless it is doubted
 //   slope        the derivative of ln(variance) with respect to the spread, if that is trusted
 //   wide         both of those for any valid spread
-// One that `compares_exactly` also has:
+// One whose formula is long has `decay`, its first half, which `variance` and `slope` then take
+// too. One that `compares_exactly` also has:
 //   kUnit        the spread of the standard normal
 //   weight       ½/variance, which `gap` and `half_excess` check
 //   gap          ½·(r − 1 − ln r) for the ratio r of two variances
@@ -61,8 +62,7 @@ struct PowerForm {
 
   // ½·(a/b − 1)
   static HWY_INLINE V half_step(V a, V b, Bits<V>& doubt) {
-    Trusted::check(a, doubt);
-    Trusted::check(b, doubt);
+    Trusted::check(a, b, doubt);
     return (a - b) * (splat<V>(0.5) / b);
   }
 };
@@ -81,7 +81,10 @@ struct DiagonalForm<GAUSSKL_VARIANCE, V> : PowerForm<1, V> {
 
 template <class V>
 struct DiagonalForm<GAUSSKL_PRECISION, V> : PowerForm<-1, V> {
-  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return splat<V>(1) / spread; }
+  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
+    WideScales<V>::check(spread, doubt);
+    return splat<V>(1) / spread;
+  }
   static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) { return splat<V>(0.5) * q; }
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     return half_log_gap(q, p, splat<V>(0.5) / p, doubt);
@@ -93,7 +96,10 @@ struct DiagonalForm<GAUSSKL_PRECISION, V> : PowerForm<-1, V> {
 
 template <class V>
 struct DiagonalForm<GAUSSKL_STDDEV, V> : PowerForm<2, V> {
-  static HWY_INLINE V variance(V spread, Bits<V>& /*doubt*/) { return spread * hn::Abs(spread); }
+  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
+    RootScales<V>::check(spread, doubt);
+    return spread * spread;
+  }
   static HWY_INLINE V weight(V q, Bits<V>& /*doubt*/) {
     const V half_inverse = splat<V>(0.5) / q;
     return half_inverse * (half_inverse + half_inverse);
@@ -132,12 +138,11 @@ struct LogarithmicForm {
 
   static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
     check_exponent(log_variance(spread), doubt);
-    const V half = PowerSplit<V>(log_variance(spread)).half_exp();
-    return half + half;
+    return exponential(log_variance(spread));
   }
   static HWY_INLINE V weight(V q, Bits<V>& doubt) {
     check_exponent(log_variance(q), doubt);
-    return PowerSplit<V>(hn::Neg(log_variance(q))).loose_half_exp();
+    return loose_half_exp(hn::Neg(log_variance(q)));
   }
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     const V x = log_variance(p - q);
@@ -164,40 +169,47 @@ struct DiagonalForm<GAUSSKL_LOG_STDDEV, V> : LogarithmicForm<2, V> {};
 
 template <class V>
 struct DiagonalForm<GAUSSKL_SOFTPLUS_STDDEV, V> {
-  static constexpr uint64_t kDoubt = kExponentDoubt<V>;
+  // Below minus this, the variance nears the subnormal numbers.
+  static constexpr hn::TFromV<V> kReach = sizeof(hn::TFromV<V>) == 4 ? 42 : 352;
+  static constexpr uint64_t kDoubt = std::bit_cast<hn::TFromV<Bits<V>>>(kReach);
   // Past this in size, the deviation is the spread or its exponential.
   static constexpr int kStraight = 40;
 
-  // e^−|spread|, cut off where it no longer changes a positive spread's deviation.
-  static HWY_INLINE V decay(V spread, Bits<V>& doubt) {
-    const V cut = hn::IfThenElse(spread > splat<V>(kStraight), splat<V>(kStraight), spread);
-    return LogarithmicForm<1, V>::variance(hn::Neg(hn::Abs(cut)), doubt);
+  static HWY_INLINE V positive_part(V spread) {
+    return hn::IfThenZeroElse(spread < splat<V>(0), spread);
   }
-  static HWY_INLINE V stddev(V spread, Bits<V>& doubt) {
-    return hn::ZeroIfNegative(spread) + log1p_of_fraction(decay(spread, doubt));
+  // e^−|spread|, cut off at the reach.
+  static HWY_INLINE V decay(V spread) {
+    return exponential(hn::Max(hn::Or(spread, splat<V>(-0.0)), splat<V>(-kReach)));
   }
-  // Twice the derivative of the deviation.
-  static HWY_INLINE V rise(V spread, Bits<V>& doubt) {
-    const V small = decay(spread, doubt);
-    return hn::IfThenElse(spread < splat<V>(0), small + small, splat<V>(2)) / (splat<V>(1) + small);
+  static HWY_INLINE V stddev(V spread, V decayed) {
+    return positive_part(spread) + log1p_of_fraction(decayed);
+  }
+  // The deviation's derivative is this over 1 + decayed.
+  static HWY_INLINE V rise(V spread, V decayed) {
+    return hn::IfThenElse(spread < splat<V>(0), decayed, splat<V>(1));
   }
 
-  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
-    const V root = stddev(spread, doubt);
+  static HWY_INLINE V variance(V spread, V decayed, Bits<V>& doubt) {
+    raise_doubt(doubt, bits_of(positive_part(spread) - spread));
+    const V root = stddev(spread, decayed);
     return root * root;
   }
-  static HWY_INLINE V slope(V spread) {
-    auto unused = splat<Bits<V>>(0);
-    return rise(spread, unused) / stddev(spread, unused);
+  static HWY_INLINE V slope(V spread, V decayed) {
+    const V root = stddev(spread, decayed);
+    return splat<V>(2) * rise(spread, decayed) / hn::MulAdd(root, decayed, root);
+  }
+  static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
+    return variance(spread, decay(spread), doubt);
   }
   static HWY_INLINE WideSpread<V> wide(V spread) {
-    auto unused = splat<Bits<V>>(0);
     const auto low = spread < splat<V>(-kStraight);
-    const WideSpread<V> exponential = LogarithmicForm<2, V>::wide(spread);
-    const Wide<V> root = widened(stddev(spread, unused));
-    return {select(low, exponential.scale, root * root),
-            hn::IfThenElseZero(low, exponential.half_log),
-            select(low, exponential.slope, widened(rise(spread, unused)) / root)};
+    const WideSpread<V> tail = LogarithmicForm<2, V>::wide(spread);
+    const V decayed = decay(spread);
+    const Wide<V> root = widened(stddev(spread, decayed));
+    const V twice_derivative = splat<V>(2) * rise(spread, decayed) / (decayed + splat<V>(1));
+    return {select(low, tail.scale, root * root), hn::IfThenElseZero(low, tail.half_log),
+            select(low, tail.slope, widened(twice_derivative) / root)};
   }
 };
 

@@ -11,6 +11,8 @@
 #define GAUSSKL_DIAGONAL_LOOPS_INL_H
 #endif
 
+#include <span>
+
 #include "diagonal/plan.h"
 #include "diagonal/runs-inl.h"
 #include "divergence/divergences-inl.h"
@@ -110,9 +112,8 @@ HWY_INLINE void each_run(const Runs& runs, Hoisted<T> hoisted, Body body) {
   }
 }
 
-// The elements that a row loop's lanes add up, in bytes from the start of a run.
+// The vectors of a row, in bytes from its start.
 struct Strand {
-  ptrdiff_t start;
   ptrdiff_t step;
   size_t whole;
   bool has_last;
@@ -123,12 +124,8 @@ struct Strand {
 template <class T>
 constexpr Strand along_row(size_t length, size_t element_bytes) {
   constexpr size_t N = kLanes<T>;
-  return {0,
-          static_cast<ptrdiff_t>(N * element_bytes),
-          length / N,
-          length % N != 0,
-          static_cast<ptrdiff_t>((length - N) * element_bytes),
-          N - length % N};
+  return {static_cast<ptrdiff_t>(N * element_bytes), length / N, length % N != 0,
+          static_cast<ptrdiff_t>((length - N) * element_bytes), N - length % N};
 }
 
 // A long run is doubted in chunks of this many bytes, so that one bad element costs little. Its
@@ -153,16 +150,29 @@ template <class T>
 using RowLoop = void (*)(const Runs& runs, const Strand& strand, Hoisted<T> hoisted, T* sums,
                          T* products);
 
+// One column of some vectors of rows, whose first columns are listed.
+struct Column {
+  std::span<const Addresses> vectors;
+  ptrdiff_t offset;
+  ptrdiff_t next;  // the offset to prefetch
+  bool starts_block;
+};
+
+// Joins a column's terms to its rows' sums and products. A doubted term makes its sum NaN.
+template <class T>
+using ColumnLoop = void (*)(const Column& column, T* sums, T* products);
+
 // Fills `out` from the first run.
 template <class T>
 using HoistLoop = void (*)(const Runs& runs, size_t length, Hoisted<T> out);
 
 template <class T>
 struct RowTier {
-  RowLoop<T> loop = nullptr;        // null for the exact tier of half-precision storage
-  RowLoop<T> by_columns = nullptr;  // the same for any strand, if nothing is hoisted or converted
+  RowLoop<T> loop = nullptr;           // null for the exact tier of half-precision storage
+  ColumnLoop<T> add_column = nullptr;  // null if anything is hoisted or converted
   HoistLoop<T> hoist = nullptr;
-  bool (*looks_close)(const Addresses& first_run) = nullptr;
+  // A bit for each run whose first vector suggests that the rough tier would refuse it.
+  uint64_t (*close_runs)(const Runs& runs) = nullptr;
   int logarithms = 0;
 };
 

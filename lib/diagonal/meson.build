@@ -1,7 +1,7 @@
 sources += files(
   'direct.cpp',
   'exact_loops.cpp',
-  'guarded.cpp',
+  'mend.cpp',
   'rough_loops.cpp',
   'staged.cpp',
   'term_loops.cpp',

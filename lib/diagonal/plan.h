@@ -145,8 +145,11 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
     }
     if (plan.tile_rows > demand.lanes) plan.tile_rows &= ~(demand.lanes - 1);
   }
-  if (plan.walk == Walk::kRows && demand.for_values)
+  if (plan.walk == Walk::kRows && demand.for_values) {
     plan.tile_rows = std::min(plan.tile_rows, kMostTileRows);
+    // Each tile teaches which tier to try first on the next.
+    if (demand.length > 16 * demand.lanes) plan.tile_rows = std::min(plan.tile_rows, demand.lanes);
+  }
 }
 
 }  // namespace planning

@@ -18,8 +18,7 @@ RowTier<T> choose_rough_tier(const LoopKey& key) {
           return with_variant<T, D, Form>(
               key, []<class S>(auto sharing, std::type_identity<S>) -> RowTier<T> {
                 return {row_loop<Tier, sharing, S, T>, column_loop<Tier, sharing, S, T>(),
-                        hoist_loop<Tier, T>, first_looks_close<Tier, sharing, S, T>,
-                        Tier::kLogarithms};
+                        hoist_loop<Tier, T>, close_runs<Tier, sharing, S, T>, Tier::kLogarithms};
               });
         } else {
           return {};

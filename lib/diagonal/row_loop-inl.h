@@ -23,6 +23,17 @@ HWY_INLINE SumAndProduct<V> operator+(SumAndProduct<V> a, SumAndProduct<V> b) {
   return {a.sum + b.sum, a.product * b.product};
 }
 
+// Returns the block's sum. The product stays near 1, and its powers of two go to that sum.
+template <class V>
+HWY_INLINE V join_product(SumAndProduct<V> block, int logarithms, V& product, Bits<V>& doubt) {
+  product *= block.product;
+  check_product(product, doubt);
+  const auto binades = Binades<V>::of(product);
+  product = binades.remove_from(product);
+  return hn::MulAdd(binades.in_units(),
+                    splat<V>(-logarithms * Binades<V>::kUnit * std::numbers::ln2), block.sum);
+}
+
 // The value from a rough tier's sum and product. NaN if it is doubted.
 template <class V>
 HWY_INLINE V rough_value(V sum, V product, int logarithms) {
@@ -58,6 +69,14 @@ HWY_INLINE bool first_looks_close(const Addresses& at) {
                            first(kMeanP, 0) - first(kMeanQ, 0));
 }
 
+template <class Tier, Sharing kSharing, class S, class T>
+HWY_NOINLINE uint64_t close_runs(const Runs& runs) {
+  uint64_t close = 0;
+  for (size_t run = 0; run < runs.count; ++run)
+    close |= uint64_t{first_looks_close<Tier, kSharing, S, T>(runs.at(run))} << run;
+  return close;
+}
+
 // The lane sums and products of one run. A doubted lane's sum is NaN. It calls fetch(offset) with
 // how far it has read after each block.
 template <class Tier, Unroll kUnroll, class Reader, class Fetch>
@@ -72,7 +91,7 @@ HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch)
   };
   LaneTotal<V> total;
   V product = one;
-  ptrdiff_t next = strand.start;
+  ptrdiff_t next = 0;
   each_block_of_row<kUnroll>(
       strand.whole, strand.has_last, Term{splat<V>(-0.0), one},
       [&]() GAUSSKL_INLINE { return term(std::exchange(next, next + strand.step)); },
@@ -84,14 +103,7 @@ HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch)
       },
       [&](Term block) GAUSSKL_INLINE {
         if constexpr (Tier::kLogarithms != 0) {
-          // The product stays near 1, and its powers of two go to the sum.
-          product *= block.product;
-          Tier::check_product(product, doubt);
-          const auto binades = Binades<V>::of(product);
-          product = binades.remove_from(product);
-          block.sum = hn::MulAdd(
-              binades.in_units(),
-              splat<V>(-Tier::kLogarithms * Binades<V>::kUnit * std::numbers::ln2), block.sum);
+          block.sum = join_product(block, Tier::kLogarithms, product, doubt);
         }
         total.add(block.sum);
         fetch(next);
@@ -100,39 +112,55 @@ HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch)
   return Term{nan_where_doubted(total.sum, doubt, Tier::kDoubt), product};
 }
 
-// With kPacked, the strand's vectors lie one after another from the start of the run.
-template <class Tier, Sharing kSharing, class S, class T, bool kPacked = true>
+template <class Tier, Sharing kSharing, class S, class T>
 HWY_NOINLINE void row_loop(const Runs& runs, const Strand& given, Hoisted<T> hoisted,
                            T* HWY_RESTRICT sums, T* HWY_RESTRICT products) {
-  const Strand strand{kPacked ? 0 : given.start,
-                      kPacked ? ptrdiff_t{kLanes<T> * sizeof(S)} : given.step,
-                      given.whole,
-                      given.has_last,
-                      given.last,
+  const Strand strand{kLanes<T> * sizeof(S), given.whole, given.has_last, given.last,
                       std::min(given.repeated, kLanes<T>)};
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
   each_run<RunReader<Tier, kSharing, S, T>>(runs, hoisted, [&](const auto& reader) GAUSSKL_INLINE {
     const auto fetch = [&](ptrdiff_t end) GAUSSKL_INLINE {
       if (HWY_LIKELY(ahead == 0)) return;
-      constexpr size_t kEach =
-          kPacked ? std::min(kBlockVectors, kCacheLine / (kLanes<T> * sizeof(S))) : 1;
+      constexpr size_t kEach = std::min(kBlockVectors, kCacheLine / (kLanes<T> * sizeof(S)));
+      const ptrdiff_t wanted = opaque(end + ahead);
       repeat<kBlockVectors / kEach>([&](size_t back) GAUSSKL_INLINE {
-        reader.fetch(end - static_cast<ptrdiff_t>((back + 1) * kEach) * strand.step + ahead);
+        reader.fetch(wanted - static_cast<ptrdiff_t>((back + 1) * kEach) * strand.step);
       });
     };
-    const auto lanes =
-        sum_run<Tier, kPacked ? Unroll::kBlocks : Unroll::kNothing>(reader, strand, fetch);
+    const auto lanes = sum_run<Tier, Unroll::kBlocks>(reader, strand, fetch);
     put(std::exchange(sums, sums + kLanes<T>), lanes.sum);
     if constexpr (Tier::kLogarithms != 0)
       put(std::exchange(products, products + kLanes<T>), lanes.product);
   });
 }
 
+template <class Tier, Sharing kSharing, class T>
+HWY_NOINLINE void add_column(const Column& given, T* HWY_RESTRICT sums, T* HWY_RESTRICT products) {
+  using V = Vec<T>;
+  const Tag<T> d;
+  const Column column = given;
+  size_t i = 0;
+  for (const Addresses& at : column.vectors) {
+    const RunReader<Tier, kSharing, T, T> reader{at, {}};
+    reader.fetch(column.next);
+    auto doubt = splat<Bits<V>>(0);
+    const TermParts<V> parts = reader.parts(column.offset, doubt);
+    SumAndProduct<V> block{
+        nan_where_doubted(Tier::term(parts, reader.delta(column.offset)), doubt, Tier::kDoubt),
+        parts.spread};
+    if (!column.starts_block)
+      block = SumAndProduct<V>{hn::Load(d, sums + i), hn::Load(d, products + i)} + block;
+    put(sums + i, block.sum);
+    if constexpr (Tier::kLogarithms != 0) put(products + i, block.product);
+    i += kLanes<T>;
+  }
+}
+
 template <class Tier, Sharing kSharing, class S, class T>
-constexpr RowLoop<T> column_loop() {
+constexpr ColumnLoop<T> column_loop() {
   if constexpr (std::is_same_v<S, T> &&
                 (kSharing == Sharing::kNothing || kSharing == Sharing::kStandard)) {
-    return row_loop<Tier, kSharing, T, T, false>;
+    return add_column<Tier, kSharing, T>;
   } else {
     return nullptr;
   }

@@ -1,7 +1,7 @@
-// Gives each row the value of the first tier that accepts it: rough, exact, then guarded.
+// Gives each row the value of the first tier that accepts it: rough, exact, then exact and mended.
 //
-// That choice depends on the pair alone. The order in which the tiers are tried follows what served
-// the last tile, since a value well under the rough tier's least shows that it would refuse.
+// That choice depends on the pair alone. The order in which the tiers are tried is a guess, since a
+// value well under the rough tier's least shows that it would refuse.
 #if defined(GAUSSKL_DIAGONAL_ROW_VALUES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_ROW_VALUES_INL_H
 #undef GAUSSKL_DIAGONAL_ROW_VALUES_INL_H
@@ -19,12 +19,11 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class T>
 class RowValues {
  public:
-  HWY_INLINE RowValues(const Pairs& pairs, TermTiles<T>& tiles, const Demand& demand)
-      : pairs_(pairs),
-        tiles_(tiles),
+  HWY_INLINE RowValues(TermTiles<T>& tiles, const Demand& demand)
+      : tiles_(tiles),
         limits_(demand.length),
         strand_(along_row<T>(demand.length, bytes_of(tiles.plan().storage))),
-        first_(demand.has_row_tier ? Tier::kUnknown : Tier::kExact) {
+        guess_(demand.has_row_tier ? Guess::kUnknown : Guess::kNoneRough) {
     if (demand.has_row_tier) rough_ = choose_rough_tier<T>(tiles.key());
   }
 
@@ -33,12 +32,14 @@ class RowValues {
     count_ = tiles_.runs().count;
     all_ = ~RowSet{0} >> (64 - count_);
     bool valid = true;
-    if (first_ == Tier::kUnknown) sample();
-    if (HWY_LIKELY(first_ == Tier::kRough)) {
+    if (guess_ == Guess::kUnknown) sample();
+    if (HWY_LIKELY(guess_ == Guess::kAllRough)) {
       rough(all_, values_);
-      if (HWY_UNLIKELY(rows_not_below(limits_.least) != all_)) valid = settle_rough();
+      if (HWY_UNLIKELY(rows_not_below(limits_.least) != all_)) valid = settle(0);
     } else {
-      valid = start_from_terms();
+      const RowSet untried = guess_ == Guess::kNoneRough ? all_ : close_rows(count_);
+      if (untried != all_) rough(all_ & ~untried, values_);
+      valid = settle(untried);
     }
     const Tag<T> d;
     size_t i = 0;
@@ -51,13 +52,13 @@ class RowValues {
   using V = Vec<T>;
   using RowSet = uint64_t;
   static constexpr size_t N = kLanes<T>;
-  enum class Tier : uint8_t { kUnknown, kRough, kExact, kGuarded };
+  // Which rows the rough tier will accept, going by the last tile.
+  enum class Guess : uint8_t { kUnknown, kAllRough, kFarRowsRough, kNoneRough };
 
   static size_t size_of(RowSet rows) { return hwy::PopCount(rows); }
   template <class Body>
   static HWY_INLINE void each_row(RowSet rows, Body body) {
-    for (size_t place = 0; rows != 0; rows &= rows - 1)
-      body(static_cast<size_t>(std::countr_zero(rows)), place++);
+    for (; rows != 0; rows &= rows - 1) body(static_cast<size_t>(std::countr_zero(rows)));
   }
   template <class Test>
   [[nodiscard]] HWY_INLINE RowSet rows_where(Test test) const {
@@ -76,61 +77,71 @@ class RowValues {
     return rows_where([](V v) GAUSSKL_INLINE { return hn::IsNaN(v); });
   }
 
-  // Guesses from the first vector, so that a call on a few close pairs does not pay twice.
+  [[nodiscard]] HWY_INLINE RowSet close_rows(size_t count) const {
+    Runs runs = tiles_.runs();
+    runs.count = count;
+    return rough_.close_runs(runs);
+  }
+
+  // So that a call on a few close pairs does not pay twice.
   HWY_INLINE void sample() {
     rough_parts_ = tiles_.hoist(choose_rough_tier<T>);
-    Addresses first;
-    repeat<kInputCount>([&](size_t input)
-                            GAUSSKL_INLINE { first[input] = tiles_.runs().at(0, input); });
-    first_ = rough_.looks_close(first) ? Tier::kExact : Tier::kRough;
+    guess_ = close_rows(std::min<size_t>(count_, 3)) == 0 ? Guess::kAllRough : Guess::kFarRowsRough;
   }
 
-  HWY_NOINLINE bool settle_rough() {
-    const RowSet small = rows_below(limits_.least);
-    const RowSet by_terms = small | screened(nan_rows());
-    exact(by_terms);
-    return finish(by_terms, guarded(nan_rows() & by_terms));
-  }
-
-  HWY_NOINLINE bool start_from_terms() {
-    RowSet special = 0;
-    if (first_ == Tier::kGuarded) {
-      special = guarded(all_);
-    } else {
-      exact(all_);
+  // The rough tier has run on all but `untried`. Returns whether all rows are valid.
+  HWY_NOINLINE bool settle(RowSet untried) {
+    const RowSet tried = all_ & ~untried;
+    RowSet accepted = tried & rows_not_below(limits_.least);
+    const RowSet doubted = tried & nan_rows();
+    RowSet special = doubted == 0 ? 0 : screen(doubted);
+    RowSet to_mend = doubted & ~special;
+    const RowSet fresh = all_ & ~accepted & ~doubted;
+    if (mends_most_) {
+      to_mend |= fresh;
+    } else if (fresh != 0) {
+      exact(fresh);
+      const RowSet more = fresh & nan_rows();
+      special |= screen(more);
+      to_mend |= more & ~special;
     }
-    RowSet by_terms = rough_.loop != nullptr ? rows_below(limits_.refused) : all_;
-    if (const RowSet open = all_ & ~by_terms & ~special; open != 0) {
-      rough(open, spare_);
-      each_row(open, [&](size_t row, size_t place) {
-        if (spare_[place] >= limits_.least) {
-          values_[row] = spare_[place];
-        } else if (values_[row] < kInfinity<T>) {
-          by_terms |= RowSet{1} << row;
-        }
-      });
-    }
-    if (first_ != Tier::kGuarded) special = guarded(screened(nan_rows()));
-    return finish(by_terms, special);
-  }
-
-  bool finish(RowSet by_terms, RowSet special) {
-    // The screen settles an infinite or invalid row for less than the guarded loop does.
+    const RowSet screened = special;
+    const RowSet mended = to_mend == 0 ? 0 : by_terms(to_mend, special);
     const RowSet finite = rows_below(kInfinity<T>);
-    first_ = 2 * size_of(special & finite) > count_                         ? Tier::kGuarded
-             : rough_.loop == nullptr || 3 * size_of(by_terms) > 2 * count_ ? Tier::kExact
-                                                                            : Tier::kRough;
+    // The screen settles an infinite or invalid row for less than mending does.
+    mends_most_ = 2 * size_of(mended & finite) > count_;
+    if (rough_.loop != nullptr) {
+      if (const RowSet open = untried & ~special & ~rows_below(limits_.refused); open != 0) {
+        rough(open, spare_);
+        each_row(open, [&](size_t row) {
+          if (!(spare_[row] >= limits_.least)) return;
+          values_[row] = spare_[row];
+          accepted |= RowSet{1} << row;
+        });
+      }
+      const size_t refused = size_of(all_ & ~accepted & ~screened & finite);
+      guess_ = 8 * refused <= count_             ? Guess::kAllRough
+               : 8 * size_of(accepted) <= count_ ? Guess::kNoneRough
+                                                 : Guess::kFarRowsRough;
+    }
     return finite == all_ || nan_rows() == 0;
   }
 
-  HWY_INLINE void run(const RowTier<T>& tier, Hoisted<T> parts, RowSet rows) {
-    if (HWY_LIKELY(rows == all_)) return tier.loop(tiles_.runs(), strand_, parts, sums_, products_);
-    const Runs& all = tiles_.runs();
-    each_row(rows, [&](size_t row, size_t place) GAUSSKL_INLINE {
-      repeat<kInputCount>([&](size_t input)
-                              GAUSSKL_INLINE { picked_[place][input] = all.at(row, input); });
-    });
-    tier.loop({{}, picked_, size_of(rows), all.length, 0}, strand_, parts, sums_, products_);
+  HWY_INLINE Runs runs_of(RowSet rows) {
+    const Runs all = tiles_.runs();
+    if (HWY_LIKELY(rows == all_)) return all;
+    Addresses* next = picked_;
+    each_row(rows, [&](size_t row) GAUSSKL_INLINE { *next++ = all.at(row); });
+    return {{}, picked_, size_of(rows), all.length, all.ahead};
+  }
+
+  // Calls fill(packed), which writes the values of `rows` one after another.
+  template <class Fill>
+  HWY_INLINE void write_rows(RowSet rows, T* out, Fill fill) {
+    alignas(kCacheLine) T packed[kMostTileRows];
+    fill(rows == all_ ? out : packed);
+    const T* next = packed;
+    if (rows != all_) each_row(rows, [&](size_t row) { out[row] = *next++; });
   }
 
   // Joins the lanes of up to a vector's worth of rows.
@@ -146,21 +157,21 @@ class RowValues {
     return folded;
   }
 
-  // Packs their values from out[0].
   HWY_NOINLINE void rough(RowSet rows, T* out) {
-    run(rough_, rough_parts_, rows);
+    rough_.loop(runs_of(rows), strand_, rough_parts_, sums_, products_);
     const size_t count = size_of(rows);
-    for (size_t i = 0; i < count; i += N) {
-      const size_t now = std::min(N, count - i);
-      const V product =
-          rough_.logarithms != 0 ? fold<Multiply>(products_ + i * N, now) : splat<V>(1);
-      put(out + i, rough_value(fold<Add>(sums_ + i * N, now), product, rough_.logarithms));
-    }
+    write_rows(rows, out, [&](T* packed) GAUSSKL_INLINE {
+      for (size_t i = 0; i < count; i += N) {
+        const size_t now = std::min(N, count - i);
+        const V product =
+            rough_.logarithms != 0 ? fold<Multiply>(products_ + i * N, now) : splat<V>(1);
+        put(packed + i, rough_value(fold<Add>(sums_ + i * N, now), product, rough_.logarithms));
+      }
+    });
   }
 
   // The values that it doubts are NaN.
   HWY_NOINLINE void exact(RowSet rows) {
-    if (rows == 0) return;
     Runs runs = tiles_.runs();
     const size_t length = runs.length;
     if (rows == all_ && tiles_.plan().is_one_run) {
@@ -169,53 +180,61 @@ class RowValues {
         return sum_rows(tiles_.terms(), count_, length, values_);
     }
     if (exact_.hoist == nullptr) exact_ = choose_exact_tier<T>(tiles_.key());
-    if (exact_.loop == nullptr) return exact_by_terms(rows);
-    run(exact_, tiles_.exact_parts(), rows);
+    if (RowSet unused = 0; exact_.loop == nullptr) return void(by_terms(rows, unused));
+    exact_.loop(runs_of(rows), strand_, tiles_.exact_parts(), sums_, products_);
     const size_t count = size_of(rows);
-    T* packed = rows == all_ ? values_ : spare_;
-    for (size_t i = 0; i < count; i += N)
-      put(packed + i, fold<Add>(sums_ + i * N, std::min(N, count - i)));
-    if (rows != all_)
-      each_row(rows, [&](size_t row, size_t place) { values_[row] = spare_[place]; });
-  }
-
-  void exact_by_terms(RowSet rows) {
-    const Runs& all = tiles_.runs();
-    each_row(rows, [&](size_t row, size_t) HWY_ATTR {
-      for (size_t input = 0; input < kInputCount; ++input) picked_[0][input] = all.at(row, input);
-      const bool sure = tiles_.exact_terms({{}, picked_, 1, all.length, all.ahead},
-                                           tiles_.packed(tiles_.terms())) == 0;
-      sum_rows(tiles_.terms(), 1, all.length, values_ + row);
-      if (!sure) values_[row] = kNaN<T>;
+    write_rows(rows, values_, [&](T* packed) GAUSSKL_INLINE {
+      for (size_t i = 0; i < count; i += N)
+        put(packed + i, fold<Add>(sums_ + i * N, std::min(N, count - i)));
     });
   }
 
-  // Settles those that need no arithmetic, and returns the rest.
-  HWY_INLINE RowSet screened(RowSet rows) {
-    RowSet rest = 0;
-    each_row(rows, [&](size_t row, size_t) GAUSSKL_INLINE {
-      values_[row] = screen_run<T>(pairs_, tiles_.guarded_run(row));
-      rest |= RowSet{values_[row] < 0} << row;
-    });
-    return rest;
+  // Settles rows that need no arithmetic, and returns them. It gives up at one that does.
+  HWY_NOINLINE RowSet screen(RowSet rows) {
+    RowSet left = rows;
+    for (; left != 0; left &= left - 1) {
+      const auto row = static_cast<size_t>(std::countr_zero(left));
+      const Addresses given = tiles_.given_run(row).given;
+      if (!tiles_.mender().screen(given, tiles_.runs().length, values_[row])) break;
+    }
+    return rows & ~left;
   }
 
-  // Returns the rows that have a point or an invalid element, which the rough tier refuses.
-  HWY_INLINE RowSet guarded(RowSet rows) {
-    RowSet special = 0;
-    each_row(rows, [&](size_t row, size_t) GAUSSKL_INLINE {
-      special |= RowSet{tiles_.guarded_terms(tiles_.guarded_run(row), tiles_.terms()).special}
-                 << row;
-      sum_rows(tiles_.terms(), 1, tiles_.runs().length, values_ + row);
-    });
-    return special;
+  // Sums mended terms, and returns the rows that had doubted ones. It adds to `special` those with
+  // a point or an invalid element, which the rough tier refuses.
+  HWY_NOINLINE RowSet by_terms(RowSet rows, RowSet& special) {
+    const size_t length = tiles_.runs().length;
+    const size_t at_once = tiles_.plan().tile_size / length;
+    RowSet mended = 0;
+    while (rows != 0) {
+      RowSet some = rows;
+      for (size_t i = 0; i < at_once && rows != 0; ++i) rows &= rows - 1;
+      some &= ~rows;
+      T* terms = tiles_.terms();
+      uint64_t doubted = tiles_.exact_terms(runs_of(some), tiles_.packed(terms));
+      // A single run has a bit for each of its chunks.
+      if (std::has_single_bit(some)) doubted = doubted != 0 ? 1 : 0;
+      each_row(some, [&](size_t row) GAUSSKL_INLINE {
+        if ((doubted & 1) != 0) {
+          mended |= RowSet{1} << row;
+          const Findings findings = tiles_.mender().mend(tiles_.given_run(row), {0, length}, terms);
+          special |= RowSet{findings.special} << row;
+        }
+        doubted >>= 1;
+        terms += length;
+      });
+      write_rows(some, values_, [&](T* packed) GAUSSKL_INLINE {
+        sum_rows(tiles_.terms(), size_of(some), length, packed);
+      });
+    }
+    return mended;
   }
 
-  const Pairs& pairs_;
   TermTiles<T>& tiles_;
   RoughLimits<T> limits_;
   Strand strand_;
-  Tier first_;
+  Guess guess_;
+  bool mends_most_ = false;
   RowTier<T> rough_;
   RowTier<T> exact_;
   Hoisted<T> rough_parts_;

@@ -34,6 +34,10 @@ struct Runs {
   [[nodiscard]] HWY_INLINE const std::byte* at(size_t run, size_t input) const {
     return listed != nullptr ? listed[run][input] : streams[input].at(run);
   }
+  [[nodiscard]] HWY_INLINE Addresses at(size_t run) const {
+    if (listed != nullptr) return listed[run];
+    return {streams[0].at(run), streams[1].at(run), streams[2].at(run), streams[3].at(run)};
+  }
 };
 
 // Nearer or further is slower from main memory.

@@ -1,4 +1,4 @@
-// Computes the terms of each tile: by the exact tier, or by the guarded loop where that doubts any.
+// Computes the terms of each tile: by the exact tier, mended where that doubts any.
 #if defined(GAUSSKL_DIAGONAL_TERM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
 #undef GAUSSKL_DIAGONAL_TERM_TILES_INL_H
@@ -8,8 +8,8 @@
 
 #include <optional>
 
-#include "diagonal/guarded-inl.h"
 #include "diagonal/loops-inl.h"
+#include "diagonal/mend-inl.h"
 #include "diagonal/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -67,58 +67,54 @@ class TermTiles : public Tiles<T, kValueArenaBytes> {
     return term_loop_(runs, exact_parts(), out);
   }
 
-  HWY_INLINE GuardedRun guarded_run(size_t run) {
-    GuardedRun out;
+  HWY_INLINE GivenRun given_run(size_t run) {
+    GivenRun out;
     repeat<kInputCount>([&](size_t input)
                             GAUSSKL_INLINE { out.given[input] = this->given(run, input); });
     out.p = this->compared(run, kSpreadP, out.given[kSpreadP]);
     out.q = this->compared(run, kSpreadQ, out.given[kSpreadQ]);
-    out.length = this->runs().length;
     return out;
   }
-  HWY_INLINE Findings guarded_terms(const GuardedRun& run, T* out) {
-    if (guarded_loop_ == nullptr)
-      guarded_loop_ = choose_guarded_loop<T>(pairs_.divergence, this->plan().form);
-    return guarded_loop_(pairs_, run, out);
+  HWY_INLINE const Mender<T>& mender() {
+    if (!mender_) mender_.emplace(pairs_, this->plan().form);
+    return *mender_;
   }
 
-  // Writes every term of the tile, and returns whether all are valid. Doubts tend to come together,
-  // so it starts with the loop that most of the last tile needed.
+  // Writes every term of the tile, and returns whether all are valid.
   HWY_INLINE bool all_terms(Stream out) {
-    const uint64_t doubted =
-        HWY_UNLIKELY(was_doubted_) ? ~uint64_t{0} : exact_terms(this->runs(), out);
-    return HWY_LIKELY(doubted == 0) || redo_chunks(doubted, out);
+    const uint64_t doubted = exact_terms(this->runs(), out);
+    return HWY_LIKELY(doubted == 0) || mend_chunks(doubted, out);
   }
 
  private:
-  HWY_NOINLINE bool redo_chunks(uint64_t doubted, Stream out) {
+  HWY_NOINLINE bool mend_chunks(uint64_t doubted, Stream out) {
     const Runs& runs = this->runs();
     bool valid = true;
-    size_t chunks = 0;
-    size_t needed = 0;
+    size_t chunk = 0;
     for (size_t run = 0; run < runs.count; ++run) {
-      std::optional<GuardedRun> whole;
-      for (size_t begin = 0; begin < runs.length; begin = end_of_chunk<T>(runs, begin), ++chunks) {
-        if ((doubted >> chunks % 64 & 1) == 0) continue;
-        if (!whole) whole = guarded_run(run);
-        const Findings findings =
-            guarded_terms(whole->template part<T>({begin, end_of_chunk<T>(runs, begin)}),
-                          reinterpret_cast<T*>(const_cast<std::byte*>(out.at(run))) + begin);
-        needed += findings.doubted ? 1 : 0;
-        valid &= !findings.invalid;
+      std::optional<GivenRun> given;
+      T* terms = reinterpret_cast<T*>(const_cast<std::byte*>(out.at(run)));
+      for (Range part{0, 0}; part.end < runs.length;) {
+        // Neighbouring chunks of one kind go together.
+        const auto is_doubted = [&] { return (doubted >> chunk % 64 & 1) != 0; };
+        const bool mends = is_doubted();
+        part.begin = part.end;
+        for (; part.end < runs.length && is_doubted() == mends; ++chunk)
+          part.end = end_of_chunk<T>(runs, part.end);
+        if (!mends) continue;
+        if (!given) given = given_run(run);
+        valid &= !mender().mend(*given, part, terms).invalid;
       }
     }
-    was_doubted_ = 2 * needed > chunks;
     return valid;
   }
 
   const Pairs& pairs_;
   T* terms_;
   TermLoop<T> term_loop_ = nullptr;
-  GuardedLoop<T> guarded_loop_ = nullptr;
+  std::optional<Mender<T>> mender_;
   Hoisted<T> parts_;
   bool has_parts_ = false;
-  bool was_doubted_ = false;
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

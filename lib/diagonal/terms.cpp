@@ -29,7 +29,7 @@ class TermWriter {
       for (size_t column = columns.begin; column < columns.end;) {
         const Range part = tiles_.next_columns(column, columns.end);
         tiles_.load(block, part);
-        // The guarded loop reads the inputs again, so they are not written over until it is done.
+        // Mending reads the inputs again, so they are not written over until it is done.
         const bool is_direct = !is_in_place_ && tiles_.lies_in_runs(out_);
         const bool all_valid =
             tiles_.all_terms(is_direct ? tiles_.in_place(out_) : tiles_.packed(tiles_.terms()));

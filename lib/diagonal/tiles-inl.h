@@ -26,20 +26,35 @@ template <class T>
 HWY_NOINLINE void convert_runs(int32_t form, const Runs& runs, size_t input, size_t count,
                                T* HWY_RESTRICT variances, T* HWY_RESTRICT slopes) {
   using V = Vec<T>;
-  const size_t length = runs.length;
+  const Tag<T> d;
+  size_t length = runs.length;
+  if (runs.listed == nullptr &&
+      runs.streams[input].stride == static_cast<ptrdiff_t>(length * sizeof(T)))
+    length *= std::exchange(count, 1);
   with_form<V>(form, [&]<class Form>(Form) GAUSSKL_INLINE {
     const auto convert = [&](auto with_slopes) GAUSSKL_INLINE {
       for (size_t run = 0; run < count; ++run) {
         const std::byte* spreads = runs.at(run, input);
-        each_vector<T>(length, [&](size_t i) GAUSSKL_INLINE {
+        T* out = variances + run * length;
+        const auto finish = [&](size_t i, auto... first_half) GAUSSKL_INLINE {
           auto doubt = splat<Bits<V>>(0);
           const V spread = vector_at<T>(spreads, i);
-          const V variance = Form::variance(spread, doubt);
-          hn::StoreU(nan_where_doubted(variance, doubt, Form::kDoubt), Tag<T>(),
-                     variances + run * length + i);
+          const V variance = Form::variance(spread, first_half..., doubt);
+          hn::StoreU(nan_where_doubted(variance, doubt, Form::kDoubt), d, out + i);
           if constexpr (with_slopes)
-            hn::StoreU(Form::slope(spread), Tag<T>(), slopes + run * length + i);
-        });
+            hn::StoreU(Form::slope(spread, first_half...), d, slopes + run * length + i);
+        };
+        if constexpr (requires { Form::decay; }) {
+          // The CPU overlaps more of two short loops than of one long one.
+          const size_t last = length - kLanes<T>;
+          const auto decay = [&](size_t i)
+                                 GAUSSKL_INLINE { return Form::decay(vector_at<T>(spreads, i)); };
+          for (size_t i = 0; i < last; i += kLanes<T>) hn::StoreU(decay(i), d, out + i);
+          for (size_t i = 0; i < last; i += kLanes<T>) finish(i, hn::LoadU(d, out + i));
+          finish(last, decay(last));
+        } else {
+          each_vector<T>(length, finish);
+        }
       }
     };
     slopes != nullptr ? convert(std::true_type()) : convert(std::false_type());

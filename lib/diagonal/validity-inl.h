@@ -16,19 +16,24 @@ template <class V>
 class DomainTest {
  public:
   explicit HWY_INLINE DomainTest(int32_t form)
-      : domain_(domain_of<hn::TFromV<V>>(form_info(form))) {}
+      : DomainTest(domain_of<hn::TFromV<V>>(form_info(form))) {}
 
   [[nodiscard]] HWY_INLINE MaskOf<V> is_valid(V mean, V spread) const {
-    // The subtraction turns an infinite mean into NaN.
-    const V tested = spread + (mean - mean);  // NOLINT(misc-redundant-expression)
-    return hn::And(tested >= splat<V>(domain_.lowest), tested <= splat<V>(domain_.highest));
+    // The product turns an infinite mean into NaN.
+    const V tested = hn::MulAdd(mean, splat<V>(0), spread);
+    return hn::Min(hn::Max(spread, lowest_), highest_) == tested;
   }
-  [[nodiscard]] HWY_INLINE MaskOf<V> is_point(V spread) const {
-    return spread == splat<V>(domain_.point);
-  }
+  [[nodiscard]] HWY_INLINE MaskOf<V> is_point(V spread) const { return spread == point_; }
 
  private:
-  Domain<hn::TFromV<V>> domain_;
+  explicit HWY_INLINE DomainTest(Domain<hn::TFromV<V>> domain)
+      : lowest_(splat<V>(domain.lowest)),
+        highest_(splat<V>(domain.highest)),
+        point_(splat<V>(domain.point)) {}
+
+  V lowest_;
+  V highest_;
+  V point_;
 };
 
 // Gives a point the other side's spread, or both the standard one. A formula that then trusts the

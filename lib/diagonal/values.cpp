@@ -29,7 +29,7 @@ HWY_NOINLINE bool sums_by_tiles(const Pairs& pairs, const Demand& demand, Range 
     }
   };
   if (tiles.plan().walk == Walk::kRows) {
-    RowValues<T> values(pairs, tiles, demand);
+    RowValues<T> values(tiles, demand);
     each_tile([&](size_t, T* sums) GAUSSKL_INLINE { valid &= values.compute(sums); });
   } else {
     each_tile([&](size_t count, T* sums) GAUSSKL_INLINE {

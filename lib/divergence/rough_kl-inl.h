@@ -21,12 +21,25 @@ inline constexpr double kLeastRoughKl = HWY_NATIVE_FMA ? 1.0 / 8 : 1.0 / 4;
 // Below it no log-variances are 64 apart, where their difference would round by over 16 ε.
 inline constexpr double kLargestRoughKl = 3e27;
 
+// A plain spread below this has a normal reciprocal.
+template <class V>
+inline constexpr uint64_t kRatioDoubt = (2 * kExponentBias<V> - 1) * kBinade<V>;
+
+// Trusts half the exponent range. A partial product that left the whole range came back by a ratio
+// so large that the loss does not count.
+template <class V>
+HWY_INLINE void check_product(V product, Bits<V>& doubt) {
+  using Half = Scales<V, (kExponentBias<V> + 1) / 2>;
+  raise_doubt(doubt,
+              bits_of(product) + splat<Bits<V>>(kRatioDoubt<V> - Half::kLowest - Half::kLimit),
+              splat<Bits<V>>(kRatioDoubt<V> + Half::kLowest) - bits_of(product));
+}
+
 template <class Form, class V>
 struct RoughKl {
-  // A plain spread below this has a normal reciprocal.
   static constexpr uint64_t kDoubt = [] {
     if constexpr (Form::kLogarithmic) return ShortExp<V, 2>::kDoubt;
-    return (2 * kExponentBias<V> - 1) * kBinade<V>;
+    return kRatioDoubt<V>;
   }();
   static constexpr int kUnit = Form::kUnit;
   static constexpr double kUnitWeight = 1;
@@ -41,8 +54,7 @@ struct RoughKl {
       return hn::MulAdd(ratio.power, ratio.rest, splat<V>(-1) - Form::log_variance(x));
     } else {
       // A zero shows in the product, but two negative spreads would not.
-      raise_doubt(doubt, bits_of(p));
-      raise_doubt(doubt, bits_of(q));
+      raise_doubt(doubt, bits_of(p), bits_of(q));
       return Form::kVariancePower < 0 ? q / p : p * weight(q, doubt);
     }
   }
@@ -67,14 +79,6 @@ struct RoughKl {
     const V variance = Form::kVariancePower == 2 ? size * size : size;
     return hn::AllTrue(hn::DFromV<V>(),
                        hn::And(hn::Abs(p - q) < half * size, square < half * variance));
-  }
-
-  // Trusts half the exponent range. A partial product that left the whole range came back by a
-  // ratio so large that the loss does not count.
-  static HWY_INLINE void check_product(V product, Bits<V>& doubt) {
-    using Half = Scales<V, (kExponentBias<V> + 1) / 2>;
-    raise_doubt(doubt, bits_of(product) + splat<Bits<V>>(kDoubt - Half::kLowest - Half::kLimit));
-    raise_doubt(doubt, splat<Bits<V>>(kDoubt + Half::kLowest) - bits_of(product));
   }
 
   static HWY_INLINE V term(TermParts<V> parts, V delta) {

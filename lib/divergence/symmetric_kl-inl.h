@@ -30,8 +30,7 @@ struct SymmetricKl {
       return {(excess + excess) * (excess * inverse_ratio),
               hn::MulAdd(larger, inverse_ratio, larger)};
     } else {
-      Form::Trusted::check(p, doubt);
-      Form::Trusted::check(q, doubt);
+      Form::Trusted::check(p, q, doubt);
       const V weight = Form::weight(p, doubt) + Form::weight(q, doubt);
       if constexpr (Form::kVariancePower == 2) {
         const V root = (p - q) * (half / p + half / q);

@@ -24,16 +24,25 @@ inline constexpr int kExponentBias = std::numeric_limits<hn::TFromV<V>>::max_exp
 template <class V>
 inline constexpr uint64_t kBinade = uint64_t{1} << kMantissaBits<V>;
 
-// Only the top 16 bits of a lane count, since every target has a maximum of that width.
+// Applies an operation to each 16 bits by themselves, a width at which every target has it.
+template <class U, class Operation>
+HWY_INLINE U by_shorts(U a, U b, Operation operation) {
+  const hn::DFromV<U> d;
+  const hn::Repartition<uint16_t, decltype(d)> shorts;
+  return hn::BitCast(d, operation(hn::BitCast(shorts, a), hn::BitCast(shorts, b)));
+}
+
+// Only the top 16 bits of a lane count.
 template <class U>
 HWY_INLINE void raise_doubt(U& doubt, U to) {
-  const hn::DFromV<U> d;
-  const hn::Repartition<uint16_t, decltype(d)> halves;
-  if constexpr (hn::MaxLanes(d) == 1) {
-    doubt = hn::Max(doubt, to);
-  } else {
-    doubt = hn::BitCast(d, hn::Max(hn::BitCast(halves, doubt), hn::BitCast(halves, to)));
-  }
+  doubt = by_shorts(doubt, to, [](auto a, auto b) GAUSSKL_INLINE { return hn::Max(a, b); });
+}
+
+// A loop waits on every step of its doubt, so this takes one for both.
+template <class U>
+HWY_INLINE void raise_doubt(U& doubt, U first, U second) {
+  raise_doubt(first, second);
+  raise_doubt(doubt, first);
 }
 
 template <class V>
@@ -60,6 +69,9 @@ struct Scales {
 
   static HWY_INLINE Bits<V> place_of(V x) { return bits_of(x) - splat<Bits<V>>(kLowest); }
   static HWY_INLINE void check(V x, Bits<V>& doubt) { raise_doubt(doubt, place_of(x)); }
+  static HWY_INLINE void check(V x, V y, Bits<V>& doubt) {
+    raise_doubt(doubt, place_of(x), place_of(y));
+  }
 };
 
 // Their sums and halved reciprocals are normal: 2^±124 in float, and 2^±1020 in double.

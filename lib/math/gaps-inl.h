@@ -72,9 +72,10 @@ HWY_INLINE V half_log_gap(V a, V b, V half_inverse, Bits<V>& doubt) {
   using U = Bits<V>;
   // The difference of two floats' bits approximates the logarithm of their ratio.
   const U a_place = bits_of(a) - splat<U>(Trusted::kLowest - kBinade<V> / 2);
-  const U b_place = Trusted::place_of(b);
-  raise_doubt(doubt, a_place);
-  raise_doubt(doubt, b_place);
+  raise_doubt(doubt, a_place, Trusted::place_of(b));
+  // A b of zero, as in padding, must not make `near` subnormal, which is several times slower.
+  const U b_place = by_shorts(bits_of(b), splat<U>(Trusted::kLowest),
+                              [](auto x, auto y) GAUSSKL_INLINE { return hn::SaturatedSub(x, y); });
   const Binades<V> binades{hn::And(a_place - b_place, splat<U>(~(kBinade<V> - 1)))};
   const V near = binades.remove_from(a);
   const V difference = near - b;
@@ -92,13 +93,12 @@ HWY_INLINE V log1p_near_zero(V u) {
   return hn::NegMulAdd(s, hn::NegMulAdd(s * s, tail, u), u);
 }
 
-// ln(1 + y) for y in [0, 1]. Under 1.5 ε, near y = 0.65.
+// ln(1 + y) for y in [0, 1]. Under 1 ε, near y = 0.65.
 template <class V>
 HWY_INLINE V log1p_of_fraction(V y) {
-  const V half = splat<V>(0.5);
-  const auto upper = y > half;
-  return log1p_near_zero(hn::IfThenElse(upper, hn::MulSub(y, half, half), y)) +
-         hn::IfThenElseZero(upper, splat<V>(std::numbers::ln2));
+  const V s = y / (y + splat<V>(2));
+  const V tail = polynomial(s * s, Polynomials<hn::TFromV<V>>::kWideAtanhTail);
+  return hn::NegMulAdd(s, hn::NegMulAdd(s * s, tail, y), y);
 }
 
 // Adding this rounds a number to an integer, which it leaves in the low bits.
@@ -124,6 +124,29 @@ HWY_INLINE V minus_ln2_times_few(V k, V x, double scale = 1) {
   }
 }
 
+// 2^kShift·eˣ for |x| up to kLargestExponent, from a polynomial for (eᶻ − 1 − z)/z².
+template <int kShift, class V, size_t kCount>
+HWY_INLINE V exponential_by(V x, const std::array<hn::TFromV<V>, kCount>& tail) {
+  const V one = splat<V>(1);
+  const V rounder = splat<V>(kRounder<V> + kShift);
+  const V rounded = hn::MulAdd(x, splat<V>(std::numbers::log2e), rounder);
+  const V z = minus_ln2_times_few(rounded - rounder, x);
+  const V rest = hn::MulAdd(hn::MulAdd(z, polynomial(z, tail), one), z, one);
+  return from_bits<V>(bits_of(rest) + hn::ShiftLeft<kMantissaBits<V>>(bits_of(rounded)));
+}
+
+// eˣ. Under 3 ε in float, at the largest x, and 1 ε in double.
+template <class V>
+HWY_INLINE V exponential(V x) {
+  return exponential_by<0>(x, Polynomials<hn::TFromV<V>>::kExpTail);
+}
+
+// ½·eˣ in one step less. Under 6 ε, at a large x.
+template <class V>
+HWY_INLINE V loose_half_exp(V x) {
+  return exponential_by<-1>(x, Polynomials<hn::TFromV<V>>::kLooseExpTail);
+}
+
 // x = k·ln 2 + z with |z| ≤ ln(2)/2, for |x| up to kLargestExponent.
 template <class V>
 struct PowerSplit {
@@ -135,19 +158,6 @@ struct PowerSplit {
     half_power = from_bits<V>(hn::ShiftLeft<kMantissaBits<V>>(bits_of(rounded)));
     z = minus_ln2_times_few(rounded - rounder, x);
     tail = polynomial(z, Polynomials<T>::kExpTail);
-  }
-
-  // ½·eˣ. Under 3 ε in float, at the largest x, and 1 ε in double.
-  [[nodiscard]] HWY_INLINE V half_exp() const {
-    const V one = splat<V>(1);
-    return half_power * hn::MulAdd(hn::MulAdd(z, tail, one), z, one);
-  }
-
-  // The same in one step less. Under 6 ε, at a large x.
-  [[nodiscard]] HWY_INLINE V loose_half_exp() const {
-    const V one = splat<V>(1);
-    return half_power *
-           hn::MulAdd(hn::MulAdd(z, polynomial(z, Polynomials<T>::kLooseExpTail), one), z, one);
   }
 
   // ½·(eˣ − 1). Under 2.5 ε, near x = 0.36.

@@ -22,11 +22,11 @@ HWY_INLINE void loop(size_t begin, size_t end, size_t step, Body body) {
   }
 }
 
-// Keeps GCC from giving each unrolled use of a pointer a register, and then spilling them.
+// Keeps GCC from giving each unrolled use of an address a register, and then spilling them.
 template <class T>
-HWY_INLINE T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+HWY_INLINE T opaque(T address) {
+  asm("" : "+r"(address));
+  return address;
 }
 
 template <size_t kCount, class Body>

@@ -10,13 +10,16 @@ template <class T>
 struct Polynomials;
 
 // kAtanhTail: (2·atanh(s) − 2s)/s³ in powers of s², for |s| ≤ 1/5.
+// kWideAtanhTail: the same for |s| ≤ 1/3.
 // kExpTail: (eᶻ − 1 − z)/z², for |z| ≤ ln(2)/2.
 // kLooseExpTail: the same, for where only eᶻ itself must be within 8 ε.
 
 template <>
 struct Polynomials<float> {
-  // Relative errors 7.0e-7, 1.2e-7 and 5.0e-6.
+  // Relative errors 7.0e-7, 4.0e-7, 1.2e-7 and 5.0e-6.
   static constexpr std::array<float, 3> kAtanhTail{0.666667136F, 0.399789753F, 0.299566687F};
+  static constexpr std::array<float, 4> kWideAtanhTail{0.666666399F, 0.400076258F, 0.282350408F,
+                                                       0.268610239F};
   static constexpr std::array<float, 5> kExpTail{0.499999996F, 0.166665772F, 0.0416668536F,
                                                  0.00836316214F, 0.00139012941F};
   static constexpr std::array<float, 4> kLooseExpTail{0.499997499F, 0.166667743F, 0.041833716F,
@@ -25,10 +28,14 @@ struct Polynomials<float> {
 
 template <>
 struct Polynomials<double> {
-  // Relative errors 4.0e-15, 2.0e-16 and 1.4e-14.
+  // Relative errors 4.0e-15, 1.2e-16, 2.0e-16 and 1.4e-14.
   static constexpr std::array<double, 7> kAtanhTail{
       0.66666666666666941, 0.39999999999342706, 0.28571428833539703, 0.22222183088776296,
       0.1818459304150819,  0.15284133924195986, 0.1511450446931919};
+  static constexpr std::array<double, 10> kWideAtanhTail{
+      0.66666666666666663,  0.40000000000014818, 0.2857142856705257,  0.22222222722643678,
+      0.18181789193780246,  0.1538557638674066,  0.13314047388244427, 0.12001936719143365,
+      0.087965829094818551, 0.16172372350084399};
   static constexpr std::array<double, 10> kExpTail{0.50000000000000011,    0.16666666666666644,
                                                    0.041666666666624219,   0.0083333333333562454,
                                                    0.0013888888917183246,  0.00019841269784581122,

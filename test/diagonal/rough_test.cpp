@@ -120,6 +120,23 @@ TEST_CASE_TEMPLATE("a row's tier depends on the pair alone, whatever came before
   }
 }
 
+TEST_CASE_TEMPLATE("a spread whose variance would be subnormal keeps its digits", T, float,
+                   double) {
+  const double least = std::log(std::numeric_limits<T>::min());
+  for (const int32_t form : kDiagonalForms) {
+    for (const double below : {1.0, 6.0, 12.0}) {
+      CAPTURE(form);
+      CAPTURE(below);
+      Moments p(128, 1);
+      Moments q(128, 1);
+      std::ranges::fill(p.log_variance, 1);
+      p.log_variance[7] = least - below;
+      q.log_variance[7] = least + 3;
+      CHECK(worst_excess(p.as<T>(form), q.as<T>(GAUSSKL_VARIANCE)) <= 1);
+    }
+  }
+}
+
 TEST_CASE("two negative spreads in one lane do not hide each other") {
   for (const int32_t form : {GAUSSKL_VARIANCE, GAUSSKL_STDDEV, GAUSSKL_PRECISION}) {
     for (const bool in_p : {true, false}) {

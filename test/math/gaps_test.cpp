@@ -28,16 +28,16 @@ T evaluate(const std::string& name, T a, T b) {
   if (name == "half_log_gap") out = half_log_gap(x, y, splat<V>(0.5) / y, doubt);
   if (name == "log1p_near_zero") out = log1p_near_zero(x);
   if (name == "log1p_of_fraction") out = log1p_of_fraction(x);
-  if (name == "half_exp") out = PowerSplit<V>(x).half_exp();
-  if (name == "loose_half_exp") out = PowerSplit<V>(x).loose_half_exp();
+  if (name == "exponential") out = exponential(x);
+  if (name == "loose_half_exp") out = loose_half_exp(x);
   if (name == "half_expm1") out = PowerSplit<V>(x).half_expm1();
   if (name == "half_exp_gap") out = PowerSplit<V>(x).half_exp_gap(x);
   if (name == "wide_exp") out = narrowed(wide_exp(x, splat<V>(0)) / widened(y) / widened(y));
   if (name == "wide_log") out = wide_log(widened(x));
   if (name == "softplus") out = DiagonalForm<GAUSSKL_SOFTPLUS_STDDEV, V>::variance(x, doubt);
   if constexpr (kExpSteps<T> != 0) {
-    const ShortExp<V, 2> exponential(x, doubt);
-    if (name == "ShortExp") out = exponential.power * exponential.rest;
+    const ShortExp<V, 2> parts(x, doubt);
+    if (name == "ShortExp") out = parts.power * parts.rest;
   }
   return hn::GetLane(out);
 }
@@ -75,15 +75,16 @@ TEST_CASE_TEMPLATE("each function keeps the error that its comment gives", T, fl
       {"half_log_gap", 0.1, 8, kLogGapError,
        [](Quad a, Quad b) { return exact_gap(quad_log(a / b)) / 2; }},
       {"log1p_near_zero", -1.0 / 3, 0.5, 1, [](Quad a, Quad) { return quad_log1p(a); }},
-      {"log1p_of_fraction", 0, 1, 1.5, [](Quad a, Quad) { return quad_log1p(a); }},
-      {"half_exp", -reach, reach, variance_error(form_info(GAUSSKL_LOG_VARIANCE), sizeof(T) == 8),
-       [](Quad a, Quad) { return quad_exp(a) / 2; }},
+      {"log1p_of_fraction", 0, 1, 1, [](Quad a, Quad) { return quad_log1p(a); }},
+      {"exponential", -reach, reach,
+       variance_error(form_info(GAUSSKL_LOG_VARIANCE), sizeof(T) == 8),
+       [](Quad a, Quad) { return quad_exp(a); }},
       {"loose_half_exp", -reach, reach, 6, [](Quad a, Quad) { return quad_exp(a) / 2; }},
       {"half_expm1", -54, 32, 2.5, [](Quad a, Quad) { return quad_expm1(a) / 2; }},
       {"half_exp_gap", -54, 32, 10, [](Quad a, Quad) { return exact_gap(a) / 2; }},
       {"wide_exp", -reach, reach, 1.5, [](Quad a, Quad b) { return quad_exp(a) / b / b; }},
       {"wide_log", 0.01, 100, 2, [](Quad a, Quad) { return quad_log(a); }},
-      {"softplus", -42, 50, variance_error(form_info(GAUSSKL_SOFTPLUS_STDDEV), sizeof(T) == 8),
+      {"softplus", -41.9, 50, variance_error(form_info(GAUSSKL_SOFTPLUS_STDDEV), sizeof(T) == 8),
        [](Quad a, Quad) { return quad_exp(exact_log_variance(GAUSSKL_SOFTPLUS_STDDEV, a)); }},
       {"ShortExp", -32, 32, 3, [](Quad a, Quad) { return quad_exp(a); }}};
   const auto function = GAUSSKL_DISPATCH(evaluate<T>);
