@@ -123,27 +123,48 @@ void store_flat(const PeerJob<T>& job) {
 
 constexpr size_t kFlatBlock = 4096;
 
+// A shared operand is repeated once, for a block of rows.
 template <class E, class Twice, class T>
 void sum_flat(const PeerJob<T>& job) {
   alignas(64) T terms[kFlatBlock];
-  const size_t step = kFlatBlock / job.dim / 16 * 16;
+  alignas(64) T repeated[4][kFlatBlock];
+  const bool shares = job.q.spread_stride == 0 && job.q.form != Spread::standard_normal;
+  const size_t step = shares ? (32 / job.dim + 1) * 16 : kFlatBlock / job.dim / 16 * 16;
+  PeerJob<T> block = job;
+  const auto repeat = [&](const T* row, T* copies) {
+    for (size_t i = 0; i < step && i < job.count; ++i) {
+      for (size_t j = 0; j < job.dim; ++j) copies[i * job.dim + j] = row[j];
+    }
+    return copies;
+  };
+  if (shares) {
+    block.q.spread = repeat(job.q.spread, repeated[0]);
+    block.scratch = repeat(job.scratch, repeated[1]);
+    if (job.q.mean_stride == 0) block.q.mean = repeat(job.q.mean, repeated[2]);
+    if (job.p.spread_stride == 0) block.p.spread = repeat(job.p.spread, repeated[3]);
+  }
   for (size_t i = 0; i < job.count; i += step) {
     const size_t rows = job.count - i < step ? job.count - i : step;
-    store_terms<E>(kTerm<E, Twice>, row_of(job, i), rows * job.dim, terms);
+    store_terms<E>(kTerm<E, Twice>, row_of(block, i), rows * job.dim, terms);
     sum_known_rows(terms, rows, job.dim, job.out + i);
   }
 }
 
-template <class E, class Twice, class T>
+template <class T>
+bool is_flat(const PeerJob<T>& job, bool may_share) {
+  const auto follows = [&](size_t stride) {
+    return stride == job.dim || (may_share && stride == 0);
+  };
+  return job.p.indices == nullptr && job.q.indices == nullptr && job.p.mean_stride == job.dim &&
+         follows(job.p.spread_stride) && follows(job.q.mean_stride) && follows(job.q.spread_stride);
+}
+
+template <class E, bool kShares = false, class Twice, class T>
 PeerKernel<T> choose_loop(const PeerJob<T>& job, Twice /*formula*/) {
   if (!job.flat && job.terms) return store_each_row<E, Twice, T>;
   if (!job.flat) return sum_each_row<E, Twice, T>;
-  const auto packed = [&](const PeerOperand<T>& side) {
-    return side.mean_stride == job.dim && side.spread_stride == job.dim && side.indices == nullptr;
-  };
-  if (!packed(job.p) || !packed(job.q)) return nullptr;
-  if (job.terms || job.dim == 1) return store_flat<E, Twice, T>;
-  if (job.dim > kFlatBlock / 16) return nullptr;
+  if (is_flat(job, false) && (job.terms || job.dim == 1)) return store_flat<E, Twice, T>;
+  if (!is_flat(job, kShares) || job.terms || job.dim > kFlatBlock / 16) return nullptr;
   return sum_flat<E, Twice, T>;
 }
 
@@ -193,7 +214,7 @@ struct Formulas {
       prepare([](const auto& r,
                  auto load) { return F::log_variance(load(r.spread_q)) - E::constant(1); },
               job.scratch);
-      return choose_loop<E>(job, [](const auto& r, auto load) {
+      return choose_loop<E, true>(job, [](const auto& r, auto load) {
         const auto p = load(r.spread_p);
         return (F::variance(p) + squared_distance(r, load)) * load(r.spread_q) -
                F::log_variance(p) + load(r.log_q);
@@ -206,7 +227,7 @@ struct Formulas {
           return F::variance(p) * F::inverse(q) - F::log_ratio(p, q) - E::constant(1);
         },
         job.scratch);
-    choose_loop<E>(job, [](const auto& r, auto load) {
+    choose_loop<E, true>(job, [](const auto& r, auto load) {
       return squared_distance(r, load) * load(r.spread_q) + load(r.log_q);
     })(job);
   }
@@ -219,7 +240,7 @@ struct Formulas {
     if (job.q.form != kForm) return nullptr;
     if (job.symmetric) return choose_loop<E>(job, Symmetric());
     if (job.q.spread_stride != 0) return choose_loop<E>(job, Paired());
-    if (job.flat) return nullptr;
+    if (job.flat && (!is_flat(job, true) || job.terms || job.dim > kFlatBlock / 16)) return nullptr;
     return with_shared_spread<T>;
   }
 };

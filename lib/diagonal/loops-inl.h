@@ -3,6 +3,7 @@
 // A tier is a way to compute terms: the exact one, or a divergence's rough one. It has
 //   parts, spread, weight   a term's parts: both, or each where the weight is of q
 //   term                    the term from those
+//   kIsRough                if so, rough_value makes the row's value and checks it
 //   kLogarithms             if not 0, a row's sum still lacks that many logarithms of Π spread
 #if defined(GAUSSKL_DIAGONAL_LOOPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_DIAGONAL_LOOPS_INL_H
@@ -25,6 +26,7 @@ struct ExactTier {
   static constexpr uint64_t kDoubt = Form::kDoubt;
   static constexpr int kUnit = Form::kUnit;
   static constexpr double kUnitWeight = 0.5;
+  static constexpr bool kIsRough = false;
   static constexpr int kLogarithms = 0;
 
   static HWY_INLINE V spread(V p, V q, Bits<V>& doubt) {

@@ -42,7 +42,7 @@ class Mender {
   static Findings loop(const Mender& self, const GivenRun& run, Range elements, T* terms);
 
   const Pairs& pairs_;
-  std::array<DomainTest<Vec<T>>, 2> tests_;
+  std::array<Domain<T>, 2> domains_;
   Findings (*loop_)(const Mender&, const GivenRun&, Range, T*);
 };
 

@@ -18,6 +18,11 @@ HWY_INLINE Elements<Vec<T>> elements_at(const Addresses& at, size_t i) {
           vector_at<T>(at[kSpreadQ], i)};
 }
 
+template <class T>
+HWY_INLINE std::array<DomainTest<Vec<T>>, 2> tests_of(const std::array<Domain<T>, 2>& domains) {
+  return {DomainTest<Vec<T>>(domains[0]), DomainTest<Vec<T>>(domains[1])};
+}
+
 // An element's term where that needs no arithmetic, and elsewhere −1. It chooses between values,
 // since CPUs have fewer units for joining masks.
 template <class V>
@@ -56,7 +61,7 @@ Findings Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements
   using V = Vec<T>;
   const Tag<T> d;
   const GivenRun at = run;
-  const auto tests = self.tests_;
+  const auto tests = tests_of(self.domains_);
   const bool is_converted = at.p != at.given[kSpreadP] || at.q != at.given[kSpreadQ];
   // Among short rows, which vectors are doubted is too hard for the CPU to predict.
   const bool skips = self.pairs_.dim() >= 2 * kLanes<T>;
@@ -94,14 +99,14 @@ Findings Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements
 template <class T>
 Mender<T>::Mender(const Pairs& pairs, int32_t compared_form)
     : pairs_(pairs),
-      tests_{DomainTest<Vec<T>>(pairs.p.form), DomainTest<Vec<T>>(pairs.q.form)},
+      domains_{domain_of<T>(pairs.p.info()), domain_of<T>(pairs.q.info())},
       loop_(with_policies<T>(pairs.divergence, compared_form,
                              []<class D, class Form>(D, Form) { return &loop<D, Form>; })) {}
 
 template <class T>
 bool Mender<T>::screen(const Addresses& given, size_t length, T& sum) const {
   const Tag<T> d;
-  const auto tests = tests_;
+  const auto tests = tests_of(domains_);
   const auto verdict_at = [&](size_t i)
                               GAUSSKL_INLINE { return verdict(tests, elements_at<T>(given, i)); };
   // NaN that pads a row shows at once.

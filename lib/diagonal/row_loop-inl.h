@@ -108,7 +108,7 @@ HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch)
         total.add(block.sum);
         fetch(next);
       });
-  check_finite(total.sum, doubt);
+  if constexpr (!Tier::kIsRough) check_finite(total.sum, doubt);
   return Term{nan_where_doubted(total.sum, doubt, Tier::kDoubt), product};
 }
 

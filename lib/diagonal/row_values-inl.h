@@ -144,19 +144,6 @@ class RowValues {
     if (rows != all_) each_row(rows, [&](size_t row) { out[row] = *next++; });
   }
 
-  // Joins the lanes of up to a vector's worth of rows.
-  template <class Join>
-  static HWY_INLINE V fold(const T* lanes, size_t rows) {
-    const Tag<T> d;
-    const auto row = [lanes](size_t i) GAUSSKL_INLINE { return hn::Load(Tag<T>(), lanes + i * N); };
-    // Lanes past the last row hold anything, and reach no result.
-    if (4 * rows > N) return fold_leaves<N, Join>(0, row);
-    V folded = splat<V>(1);
-    for (size_t i = rows; i-- > 0;)
-      folded = hn::IfThenElse(hn::FirstN(d, i + 1), fold_lanes<Join>(row(i)), folded);
-    return folded;
-  }
-
   HWY_NOINLINE void rough(RowSet rows, T* out) {
     rough_.loop(runs_of(rows), strand_, rough_parts_, sums_, products_);
     const size_t count = size_of(rows);
@@ -164,8 +151,9 @@ class RowValues {
       for (size_t i = 0; i < count; i += N) {
         const size_t now = std::min(N, count - i);
         const V product =
-            rough_.logarithms != 0 ? fold<Multiply>(products_ + i * N, now) : splat<V>(1);
-        put(packed + i, rough_value(fold<Add>(sums_ + i * N, now), product, rough_.logarithms));
+            rough_.logarithms != 0 ? fold_rows<Multiply>(products_ + i * N, now) : splat<V>(1);
+        put(packed + i,
+            rough_value(fold_rows<Add>(sums_ + i * N, now), product, rough_.logarithms));
       }
     });
   }
@@ -185,7 +173,7 @@ class RowValues {
     const size_t count = size_of(rows);
     write_rows(rows, values_, [&](T* packed) GAUSSKL_INLINE {
       for (size_t i = 0; i < count; i += N)
-        put(packed + i, fold<Add>(sums_ + i * N, std::min(N, count - i)));
+        put(packed + i, fold_rows<Add>(sums_ + i * N, std::min(N, count - i)));
     });
   }
 

@@ -15,6 +15,10 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class V>
 class DomainTest {
  public:
+  explicit HWY_INLINE DomainTest(Domain<hn::TFromV<V>> domain)
+      : lowest_(splat<V>(domain.lowest)),
+        highest_(splat<V>(domain.highest)),
+        point_(splat<V>(domain.point)) {}
   explicit HWY_INLINE DomainTest(int32_t form)
       : DomainTest(domain_of<hn::TFromV<V>>(form_info(form))) {}
 
@@ -26,11 +30,6 @@ class DomainTest {
   [[nodiscard]] HWY_INLINE MaskOf<V> is_point(V spread) const { return spread == point_; }
 
  private:
-  explicit HWY_INLINE DomainTest(Domain<hn::TFromV<V>> domain)
-      : lowest_(splat<V>(domain.lowest)),
-        highest_(splat<V>(domain.highest)),
-        point_(splat<V>(domain.point)) {}
-
   V lowest_;
   V highest_;
   V point_;

@@ -41,6 +41,7 @@ struct RoughKl {
     if constexpr (Form::kLogarithmic) return ShortExp<V, 2>::kDoubt;
     return kRatioDoubt<V>;
   }();
+  static constexpr bool kIsRough = true;
   static constexpr int kUnit = Form::kUnit;
   static constexpr double kUnitWeight = 1;
   // The logarithm of the product of the ratios is subtracted this many times.

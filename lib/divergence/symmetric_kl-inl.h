@@ -30,7 +30,12 @@ struct SymmetricKl {
       return {(excess + excess) * (excess * inverse_ratio),
               hn::MulAdd(larger, inverse_ratio, larger)};
     } else {
-      Form::Trusted::check(p, q, doubt);
+      if constexpr (Form::kVariancePower == 1) {
+        // A variance that is too small shows as an infinite weight.
+        raise_doubt(doubt, bits_of(p), bits_of(q));
+      } else {
+        Form::Trusted::check(p, q, doubt);
+      }
       const V weight = Form::weight(p, doubt) + Form::weight(q, doubt);
       if constexpr (Form::kVariancePower == 2) {
         const V root = (p - q) * (half / p + half / q);

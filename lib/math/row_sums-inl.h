@@ -42,7 +42,32 @@ HWY_INLINE auto fold_leaves(size_t first, Leaf leaf) {
   }
 }
 
-// The same for one vector, with less latency. Every lane gets the result.
+// Packs the sums, or products, of each kWidth lanes into the first lanes.
+template <size_t kWidth, class Join = Add, class V>
+HWY_INLINE V fold_slots(V v) {
+  if constexpr (kWidth == 1) {
+    return v;
+  } else {
+    return fold_slots<kWidth / 2, Join>(
+        fold_leaves<2, Join>(0, [v](size_t) GAUSSKL_INLINE { return v; }));
+  }
+}
+
+// Joins the lanes of each of up to kMost rows.
+template <class Join, class T, size_t kMost = kLanes<T>>
+HWY_INLINE Vec<T> fold_rows(const T* lanes, size_t rows) {
+  if constexpr (kMost > 2) {
+    if (rows <= kMost / 2) return fold_rows<Join, T, kMost / 2>(lanes, rows);
+  }
+  return fold_slots<kLanes<T> / kMost, Join>(
+      fold_leaves<kMost, Join>(0, [&](size_t i) GAUSSKL_INLINE {
+        return hn::Load(
+            Tag<T>(),
+            lanes + (i <= kMost / 2 && kMost > 2 ? i : std::min(i, rows - 1)) * kLanes<T>);
+      }));
+}
+
+// Joins the lanes of one vector, with less latency. Every lane gets the result.
 template <class Join = Add, class V>
 HWY_INLINE V fold_lanes(V v) {
   const hn::DFromV<V> d;
