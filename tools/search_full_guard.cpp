@@ -6,6 +6,7 @@
 // It climbs over the parameters of structured matrices, and then over single entries. A pair that
 // the guard refuses is computed in double and scores nothing, so the climb ends at the guard's
 // edge.
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -29,13 +30,15 @@ enum Family : uint8_t {
   kThinDirection,
   kPairOnBackground,
   kTwoLevels,
+  kSigns,
   kFamilyCount
 };
 constexpr std::array kFamilyNames{"Toeplitz",       "equicorrelated",     "kernel",
-                                  "thin direction", "pair on background", "two levels"};
+                                  "thin direction", "pair on background", "two levels",
+                                  "signs"};
 
 // How one Gaussian is made from the other.
-enum Change : uint8_t { kMean, kScale, kRankOne, kNoise, kDiagonalOnly, kChangeCount };
+enum Change : uint8_t { kMean, kScale, kRankOne, kNoise, kDiagonalOnly, kDamping, kChangeCount };
 
 struct Recipe {
   Family family;
@@ -104,6 +107,13 @@ Matrix family_matrix(const Recipe& r, size_t dim) {
       }
       case kTwoLevels:
         return unit - (1 - thin) * along + std::pow(size, -r.shape);
+      case kSigns: {
+        // Hadamard's signs keep the norm far below that of the magnitudes.
+        const double share =
+            r.shape * (1 - thin) / std::sqrt(static_cast<double>(std::bit_ceil(dim)));
+        const double sign = std::popcount(i & j) % 2 == 0 ? 1 : -1;
+        return unit + share * sign - (1 - r.shape) * (1 - thin) * along;
+      }
       case kFamilyCount:
         break;
     }
@@ -176,12 +186,13 @@ std::optional<Pair> cook(const Recipe& r, size_t dim) {
   Matrix b = a;
   std::vector<double> mean(dim);
   for (size_t i = 0; i < dim; ++i) {
-    if (r.change == kMean) mean[i] = step * x[i];
+    if (r.change == kMean || r.change == kDamping) mean[i] = step * x[i];
     for (size_t j = 0; j <= i; ++j) {
       if (r.change == kScale) b(i, j) *= 1 + shift;
       if (r.change == kRankOne) b(i, j) += shift * x[i] * x[j];
       if (r.change == kNoise) b(i, j) += step * random.bell() / (30 * static_cast<double>(dim));
       if (r.change == kDiagonalOnly) b(i, j) *= i == j ? 1 + shift : 0;
+      if (r.change == kDamping) b(i, j) *= (i == j ? 1 : r.weak) * (r.seed % 2 == 0 ? 1.3 : 0.7);
       b(j, i) = b(i, j);
     }
   }
@@ -288,8 +299,9 @@ Find search(size_t dim, double seconds, Random& random) {
     climb(1 + random.below(20), [&] { return try_recipe(random_recipe(random)); });
     if (find.score == 0) continue;
     climb(10 + 2000 / dim, [&] { return try_recipe(nudged(find.recipe, random)); });
-    if (dim <= 64 && find.score > worst.score / 4)
-      climb(2000, [&] { return find.consider(find.recipe, nudged(find.pair, random)); });
+    if (find.score > worst.score / 4)
+      climb(dim <= 64 ? 2000 : 20000 / dim,
+            [&] { return find.consider(find.recipe, nudged(find.pair, random)); });
     if (find.score > worst.score) worst = find;
   }
   return worst;

@@ -15,20 +15,23 @@ template <class T>
 class Buffer {
  public:
   [[nodiscard]] bool allocate(size_t count) {
-    if (count > PTRDIFF_MAX / sizeof(T)) return false;
-    data_.reset(static_cast<T*>(::operator new(count * sizeof(T), kAlignment, std::nothrow)));
-    return data_ != nullptr;
+    if (count > (PTRDIFF_MAX - kCacheLine) / sizeof(T)) return false;
+    // glibc's aligned allocation seldom reuses a large block, and so faults its pages in anew.
+    block_.reset(::operator new(count * sizeof(T) + kCacheLine - 1, std::nothrow));
+    return block_ != nullptr;
   }
 
-  [[nodiscard]] T* get() const { return data_.get(); }
+  [[nodiscard]] T* get() const {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(block_.get()) % kCacheLine;
+    return reinterpret_cast<T*>(static_cast<std::byte*>(block_.get()) + skipped);
+  }
   T& operator[](size_t i) const { return get()[i]; }
 
  private:
-  static constexpr std::align_val_t kAlignment{kCacheLine};
   struct Release {
-    void operator()(T* data) const { ::operator delete(data, kAlignment); }
+    void operator()(void* block) const { ::operator delete(block); }
   };
-  std::unique_ptr<T, Release> data_;
+  std::unique_ptr<void, Release> block_;
 };
 
 // On the stack up to kOnStack elements. get() is null if memory ran out.

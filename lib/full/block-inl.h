@@ -12,6 +12,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
+inline constexpr size_t kVectorRegisters = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 16 : 32;
+
+// Keeps GCC from starting later work early, which would spill a block that fills the registers.
+HWY_INLINE void keep_order() { asm volatile(""); }
+
+// Moves a run's sum to the total, and leaves it the rounding error of doing so.
+template <class V>
+HWY_INLINE void carry(V& run, V& total) {
+  const V sum = total + run;
+  run -= sum - total;
+  total = sum;
+}
+
 // kWidth lines of kChunks vectors each.
 template <class V, size_t kWidth, size_t kChunks>
 struct Block {
@@ -27,28 +40,37 @@ struct Block {
     });
   }
 
-  // Calls add_terms(k) for k in [begin, end). It must add to the cells, or subtract from them.
+  // Calls add_terms(k) for k below `count`. It must add to the cells, or subtract from them.
   //
   // With `in_runs`, each whole run of terms is summed by itself, starting from the rounding error
   // of adding the run before. Small terms then cannot all be lost beside a large entry.
-  template <class AddTerms>
-  HWY_INLINE void accumulate(size_t begin, size_t end, bool in_runs, AddTerms add_terms) {
-    if (in_runs && end - begin >= kLongestRun) {
-      Block total = *this;
-      each([&](size_t r, size_t c) GAUSSKL_INLINE { cells[r][c] = splat<V>(0); });
-      for (; end - begin >= kLongestRun; begin += kLongestRun) {
-        loop<false>(begin, begin + kLongestRun, 1, add_terms);
-        // The totals belong in memory, where they leave the registers to the loop above.
-        asm("" : "+m"(total));
+  template <size_t kBusyRegisters = kChunks + 2, class AddTerms>
+  HWY_INLINE void accumulate(size_t count, bool in_runs, AddTerms add_terms) {
+    // A store takes a multiply-add's turn, so totals stay in registers as far as those go.
+    constexpr size_t kHeld =
+        std::min(kWidth, (kVectorRegisters - kWidth * kChunks - kBusyRegisters) / kChunks);
+    constexpr size_t kRun = kRunOf<hn::TFromV<V>>;
+    size_t begin = 0;
+    if (in_runs && count >= kRun) {
+      Block held;
+      Block stored;
+      const auto total = [&](size_t r, size_t c)
+                             GAUSSKL_INLINE -> V& { return r < kHeld ? held(r, c) : stored(r, c); };
+      each([&](size_t r, size_t c) GAUSSKL_INLINE {
+        total(r, c) = cells[r][c];
+        cells[r][c] = splat<V>(0);
+      });
+      for (; count - begin >= kRun; begin += kRun) {
+        loop<false>(0, kRun, 1, [&](size_t k) GAUSSKL_INLINE { add_terms(begin + k); });
+        if constexpr (kHeld < kWidth) asm("" : "+m"(stored));
         each([&](size_t r, size_t c) GAUSSKL_INLINE {
-          const V sum = total(r, c) + cells[r][c];
-          cells[r][c] -= sum - total(r, c);
-          total(r, c) = sum;
+          carry(cells[r][c], total(r, c));
+          keep_order();
         });
       }
       each([&](size_t r, size_t c) GAUSSKL_INLINE { cells[r][c] = total(r, c); });
     }
-    loop<false>(begin, end, 1, add_terms);
+    loop<false>(begin, count, 1, add_terms);
   }
 };
 

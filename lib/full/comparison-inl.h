@@ -106,14 +106,6 @@ constexpr T largest_condition(size_t dim) {
   return dim <= kLargestLaneDim ? kSingularConditioning / 4 : 0x1p32;
 }
 
-// A bound on κ that is this good is not worth tightening. An estimate stops as soon as it is good,
-// so it must go far enough for the difference too.
-template <class T>
-constexpr T good_condition(size_t dim) {
-  return largest_condition<T>(dim) *
-         static_cast<T>(dim <= kLargestLaneDim ? 0.8 : 1 / kDifferenceWeight);
-}
-
 // KL where it is sure to meet the contract, and NaN elsewhere.
 template <class V>
 HWY_INLINE V if_accurate(const Comparison<V>& comparison, size_t dim) {
@@ -124,8 +116,7 @@ HWY_INLINE V if_accurate(const Comparison<V>& comparison, size_t dim) {
   auto accurate = hn::MaskedGt(comparison.twice.pending.is_normal(), room, splat<V>(0));
   if constexpr (std::is_same_v<T, float>) {
     const auto size = static_cast<T>(dim);
-    // Below this, underflow could be noticed.
-    const T least = 0x1p-44F * size * size;
+    const auto least = static_cast<T>(least_float_kl(dim));
     const V needed = hn::MulAdd(comparison.squared_condition * comparison.apart,
                                 splat<V>(kApartWeight * size), splat<V>(2 * least * limit * limit));
     accurate = hn::MaskedGt(accurate, twice * room, needed);
@@ -135,11 +126,17 @@ HWY_INLINE V if_accurate(const Comparison<V>& comparison, size_t dim) {
                          splat<V>(0.5));
 }
 
-// The larger of two bounds, squared, or NaN if either is.
+// The κ at which if_accurate stops keeping `kl`, given the comparison for κ = 1.
 template <class V>
-HWY_INLINE V larger_squared(V a, V b) {
-  const V larger = hn::IfThenElse(a > b, a, hn::MulAdd(a, splat<V>(0), b));
-  return larger * larger;
+HWY_INLINE V largest_kept(const Comparison<V>& comparison, V kl, size_t dim) {
+  using T = hn::TFromV<V>;
+  V share = splat<V>(1);
+  if constexpr (std::is_same_v<T, float>) {
+    const V independent = splat<V>(kApartWeight / 2 * static_cast<double>(dim));
+    share = hn::ZeroIfNegative(kl - splat<V>(least_float_kl(dim))) /
+            hn::MulAdd(comparison.apart, independent, kl);
+  }
+  return splat<V>(largest_condition<T>(dim)) * hn::Sqrt(share / comparison.squared_condition);
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

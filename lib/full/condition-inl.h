@@ -11,53 +11,45 @@
 #include <cmath>
 #include <numbers>
 
-#include "full/solve-inl.h"
+#include "full/comparison-inl.h"
+#include "full/probes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Between this and its reciprocal, pivots keep underflow far below any error bound.
-template <class T>
-inline constexpr T kSmallestScale = static_cast<T>(std::is_same_v<T, float> ? 0x1p-88 : 0x1p-900);
-
 // `bound`, or NaN where a pivot is not positive or is out of range.
 template <class G, class T, class V>
 HWY_INLINE V if_in_range(G g, T* side, V bound) {
-  V smallest = G::entry(g.at(side, kPivot, 0));
-  V largest = smallest;
-  loop<G::kFixed>(1, g.dim(), 1, [&](size_t i) GAUSSKL_INLINE {
-    smallest = hn::Min(smallest, G::entry(g.at(side, kPivot, i)));
-    largest = hn::Max(largest, G::entry(g.at(side, kPivot, i)));
-  });
-  const auto fine =
-      hn::And(smallest > splat<V>(kSmallestScale<T>), largest < splat<V>(1 / kSmallestScale<T>));
+  const auto pivot = [&](auto of) GAUSSKL_INLINE { return of(side, kPivot); };
+  const V smallest = fold(g, kInfinity<double>, pivot,
+                          [](auto a, auto b) GAUSSKL_INLINE { return hn::Min(a, b); });
+  const V largest = largest_over_dimensions(g, pivot);
+  constexpr T kLeast = PivotScales<V>::kLeast;
+  const auto fine = hn::And(smallest > splat<V>(kLeast), largest < splat<V>(1 / kLeast));
   return hn::IfThenElse(fine, bound, hn::NaN(typename G::Tag()));
 }
 
-// ‖H‖ ≤ 1 + ‖H − I‖F, from a matrix as given. Only large dims in float need so close a bound, and
-// for the rest this is the dim.
+// Only large dims in float need a closer bound on ‖H‖ than the dim.
+template <class G>
+inline constexpr bool kSumsEntries = !G::kUnrolled && std::is_same_v<typename G::T, float>;
+
+// Gives kTerms the Σk<i H[i][k]² of a given matrix's chunk at row i. Earlier chunks come first.
 template <class G, class T>
-HWY_INLINE typename G::V norm_from_entries(G g, T* side) {
+HWY_INLINE void sum_scaled_squares(G g, T* side, size_t i) {
   using V = typename G::V;
-  if constexpr (!G::kUnrolled && std::is_same_v<T, float>) {
-    if (g.dim() > kLargestDimOnStack) {
-      return as_step<G>([=]() GAUSSKL_INLINE {
-        each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-          put(g.at(side, kInverseDiagonal, i), splat<V>(1) / get<G>(g.at(side, kDiagonal, i)));
-        });
-        each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-          V sum = splat<V>(0);
-          each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-            const V entry = G::below_diagonal(get<G>(g.at(side, kGivenLower, i, k)), i, k);
-            sum = hn::MulAdd(entry * G::entry(g.at(side, kInverseDiagonal, k)), entry, sum);
-          });
-          put(g.at(side, kTerms, i), sum * get<G>(g.at(side, kInverseDiagonal, i)));
-        });
-        return splat<V>(1) + hn::Sqrt(splat<V>(2) * sum_of_terms(g, side));
-      });
-    }
-  }
-  return splat<V>(g.dim());
+  const V inverse = splat<V>(1) / get<G>(g.at(side, kDiagonal, i));
+  put(g.at(side, kInverseDiagonal, i), inverse);
+  const V squares = row_squares(g, side, i, false, [&](V entry, Place place) GAUSSKL_INLINE {
+    return entry * G::entry(in_block(g, side, kInverseDiagonal, place));
+  });
+  put(g.at(side, kTerms, i), squares * inverse);
+}
+
+// ‖H‖ ≤ 1 + ‖H − I‖F, from those sums.
+template <class G, class T>
+HWY_INLINE typename G::V norm_from_squares(G g, T* side) {
+  using V = typename G::V;
+  return splat<V>(1) + hn::Sqrt(splat<V>(2) * sum_of_terms(g, side));
 }
 
 // ‖H‖ ≤ (1 + √Σ(1 − d[i]/S[i][i]))², as that sum is the square of all that lies below the diagonal
@@ -65,105 +57,159 @@ HWY_INLINE typename G::V norm_from_entries(G g, T* side) {
 template <class G, class T>
 HWY_INLINE typename G::V norm_from_pivots(G g, T* side) {
   using V = typename G::V;
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    put(g.at(side, kTerms, i),
-        splat<V>(1) - get<G>(g.at(side, kPivot, i)) / get<G>(g.at(side, kDiagonal, i)));
+  const V sum = sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
+    return splat<V>(1) - of(side, kPivot) / of(side, kDiagonal);
   });
-  const V root = splat<V>(1) + hn::Sqrt(hn::Abs(sum_of_terms(g, side)));
+  const V root = splat<V>(1) + hn::Sqrt(hn::Abs(sum));
   return root * root;
 }
 
-// Estimates ‖H⁻¹‖ from above in O(dim²), by (tr H⁻ᵏ)^(1/k). Each solve with fixed pseudo-random
-// vectors raises k by one, until the estimate is below `enough`.
+// κ is ‖H‖·‖H⁻¹‖, but a run of like roundings is not multiplied by all of ‖H‖. So ‖H⁻¹‖ is
+// multiplied by per_norm·‖H‖ + fixed.
+struct NormWeights {
+  explicit constexpr NormWeights(size_t dim)
+      : per_norm(entry_error(dim) / factoring_error(dim)),
+        fixed(2 * run_error(dim) / factoring_error(dim)) {}
+
+  [[nodiscard]] constexpr double of(double norm) const { return per_norm * norm + fixed; }
+
+  double per_norm;
+  double fixed;
+};
+
+// What is known so far of a side's κ.
+template <class V>
+struct Condition {
+  using T = hn::TFromV<V>;
+
+  HWY_INLINE Condition() : Condition(splat<V>(0)) {}
+  // A bound that is never tightened.
+  HWY_INLINE explicit Condition(V final_bound) : Condition(final_bound, final_bound) {
+    failed_at = kInfinity<T>;
+  }
+  HWY_INLINE Condition(V first_bound, V norm_bound)
+      : bound(first_bound), norm(norm_bound), first(hn::GetLane(first_bound)) {}
+
+  V bound;          // NaN if the side is invalid or out of range
+  V norm;           // a bound on ‖H‖
+  T failed_at = 0;  // no bound reaches this, so it is not sought again
+
+  // The rest is for one large matrix, on which probes run where `first` is too loose.
+  T first;
+  T trace = kInfinity<T>;      // a bound on tr H⁻¹, after one step
+  T frobenius = kInfinity<T>;  // on ‖H⁻¹‖F, after two
+};
+
+// Runs through a series of estimates that depends on the matrix alone, until κ is at most `enough`
+// or tr H⁻¹ at most `enough_trace`.
 template <class T>
-HWY_NOINLINE double estimate_inverse_norm(AlongRows<T> g, T* side, double enough) {
-  using G = AlongRows<T>;
-  using V = Vec<T>;
-  constexpr size_t kChunks = G::N >= 8 * 8 / sizeof(T) ? 1 : 2;
-  constexpr size_t kProbes = kChunks * G::N;
-  constexpr int kMostSolves = 8;
-  // Allows for the scatter of so few samples.
-  constexpr double kSamplingMargin = 2;
-  const size_t last = g.dim() - 1;
-  const auto probe = [=](size_t i, size_t c) {
-    return workspace(g, side) + i * kProbes + c * G::N;
-  };
-
-  const hn::Repartition<uint32_t, Tag<T>> words;
-  for (size_t i = 0; i <= last; ++i) {
-    for (size_t c = 0; c < kChunks; ++c) {
-      auto hash = hn::Iota(words, static_cast<uint32_t>(64 * i + 32 * c + 1));
-      for (const uint32_t odd : {0x9E3779B1U, 0x85EBCA77U, 0xC2B2AE3DU})
-        hash = hn::Xor(hash, hn::ShiftRight<15>(hash)) * hn::Set(words, odd);
-      // Uniform with variance 1, in the units that the first solve's weights then undo.
-      const V uniform = hn::ConvertTo(Tag<T>(), hn::BitCast(hn::RebindToSigned<Tag<T>>(), hash)) *
-                        splat<V>(std::numbers::sqrt3 / hwy::SignMask<T>());
-      put(probe(i, c), uniform / hn::Sqrt(G::entry(g.at(side, kDiagonal, i))));
-    }
+HWY_NOINLINE void estimate_condition(AlongRows<T> g, T* side, Condition<Vec<T>>& condition,
+                                     double enough, double enough_trace) {
+  constexpr int kMostSteps = 8;
+  // Once the bounds on ‖H⁻¹‖ are this close, that on ‖H‖ has more to give.
+  constexpr double kCloseBounds = 2.2;
+  const NormWeights weights(g.dim());
+  double norm = hn::GetLane(condition.norm);
+  double upper = kInfinity<double>;
+  double lower = 0;
+  const auto is_enough = [&] { return weights.of(norm) * upper <= enough; };
+  const auto may_be_enough = [&] { return weights.of(1) * lower <= enough; };
+  Probes<T, true> of_inverse(g, side);
+  for (int k = 1; k <= kMostSteps && !is_enough() && upper > kCloseBounds * lower; ++k) {
+    const Moments& moments = of_inverse.step();
+    if (k == 1) condition.trace = static_cast<T>(moments.trace_bound());
+    if (k == 2) condition.frobenius = static_cast<T>(std::sqrt(moments.trace_bound()));
+    if (condition.trace <= enough_trace) return;
+    lower = std::max(moments.lower_bound(), lower);
+    upper = std::max(lower, std::min(upper, moments.upper_bound()));
+    if (!may_be_enough()) break;
   }
-  double estimate = kInfinity<double>;
-  for (int k = 1; k <= kMostSolves && !(estimate <= enough); ++k) {
-    V squares = splat<V>(0);
-    const auto solve = [&](auto index, SideArray before, SideArray after, auto a) GAUSSKL_INLINE {
-      const auto weight = [&](SideArray array, size_t i)
-                              GAUSSKL_INLINE { return G::entry(g.at(side, array, index(i))); };
-      substitute<G, kChunks>(
-          0, g.dim(), false, [&](size_t i, size_t c) GAUSSKL_INLINE { return probe(index(i), c); },
-          [&](size_t i, size_t c)
-              GAUSSKL_INLINE { return get<G>(probe(index(i), c)) * weight(before, i); },
-          a,
-          [&](size_t i, size_t, V x)
-              GAUSSKL_INLINE { squares = hn::MulAdd(x * weight(after, i), x, squares); });
-    };
-    if (k % 2 == 1) {
-      solve([](size_t i) { return i; }, kDiagonal, kReciprocal,
-            [&](size_t first, size_t r, size_t j)
-                GAUSSKL_INLINE { return block_entry(g, side, kLower, first, r, j); });
-    } else {
-      // Numbered backwards, Lᵀ is lower triangular too.
-      solve([=](size_t i) { return last - i; }, kReciprocal, kDiagonal,
-            [&](size_t first, size_t r, size_t j) GAUSSKL_INLINE {
-              return G::entry(g.at(side, kLower, last - j, last - first) - r * G::kPanelRows);
-            });
-    }
-    const double trace = hn::ReduceSum(Tag<T>(), squares) / static_cast<double>(kProbes);
-    estimate = std::pow(kSamplingMargin * trace, 1.0 / k);
+  if (!is_enough() && may_be_enough()) {
+    Probes<T, false> of_matrix(g, side);
+    for (int k = 1; k <= kMostSteps && !is_enough(); ++k)
+      norm = std::max(std::min(norm, of_matrix.step().upper_bound()), 1.0);
   }
-  return estimate;
+  if (is_enough()) {
+    condition.bound = splat<Vec<T>>(weights.of(norm) * upper);
+  } else {
+    condition.failed_at = static_cast<T>(enough);
+  }
 }
 
-// κ is ‖H‖·‖H⁻¹‖, but a run of like roundings is not multiplied by all of ‖H‖.
+// 1/det H.
+template <class G, class T>
+HWY_INLINE typename G::V over_determinant(G g, T* side) {
+  return fold(
+      g, 1, [&](auto of) GAUSSKL_INLINE { return of(side, kDiagonal) * of(side, kReciprocal); },
+      [](auto a, auto b) GAUSSKL_INLINE { return a * b; });
+}
+
+// Takes the bound that follows from the exact tr H⁻¹, where that is lower.
 template <class G, class T, class V>
-HWY_INLINE V condition_from_norms(G g, T* side, V norm, T enough) {
-  const double whole = factoring_error(g.dim());
-  const V weight =
-      hn::MulAdd(hn::Min(norm, norm_from_pivots(g, side)), splat<V>(entry_error(g.dim()) / whole),
-                 splat<V>(2 * run_error(g.dim()) / whole));
+HWY_INLINE void tighten_by_trace(G g, T* side, Condition<V>& condition, V trace) {
+  // Each eigenvalue μ of H⁻¹ adds μ + 1/μ − 2 ≥ 0 to the excess, and μ − 1 − ln μ ≥ 0 to the excess
+  // plus ln det H.
+  const V excess = trace - splat<V>(static_cast<double>(g.dim()));
+  V inverse_norm = excess + splat<V>(2);
+  if constexpr (std::is_same_v<T, float>) {
+    // The logarithm lies above its chords between powers of two, and below its tangent here.
+    constexpr double kTangent = 16;
+    const hn::RebindToSigned<typename G::Tag> integers;
+    const auto steps = hn::BitCast(integers, over_determinant(g, side)) -
+                       hn::BitCast(integers, splat<V>(kTangent));
+    const V rest = hn::NegMulAdd(hn::ConvertTo(typename G::Tag(), steps),
+                                 splat<V>(0x1p-23 * std::numbers::ln2), excess);
+    inverse_norm = hn::Min(inverse_norm, rest * splat<V>(kTangent / (kTangent - 1)));
+  }
+  const NormWeights weights(g.dim());
+  const V norm = hn::Min(condition.norm, norm_from_pivots(g, side));
+  const V tighter =
+      hn::MulAdd(norm, splat<V>(weights.per_norm), splat<V>(weights.fixed)) * inverse_norm;
+  const auto is_lower = hn::And(tighter < condition.bound, trace < splat<V>(kInfinity<T>));
+  condition.bound = hn::IfThenElse(is_lower, tighter, condition.bound);
+  if (!is_large(g)) condition.failed_at = kInfinity<T>;
+}
+
+// The cheapest bound, κ ≤ 4/det H. `norm` is any bound on ‖H‖.
+template <class G, class T, class V>
+HWY_INLINE Condition<V> first_condition(G g, T* side, V norm) {
+  if (is_large(g)) norm = hn::Min(norm, norm_from_pivots(g, side));
+  return {as_step<G>([=]() GAUSSKL_INLINE {
+            return if_in_range(g, side, splat<V>(4) * over_determinant(g, side));
+          }),
+          norm};
+}
+
+template <class G, class T, class V>
+HWY_NOINLINE void tighten(G g, T* side, Condition<V>& condition, T enough, T enough_trace) {
   if constexpr (G::kAlongRows) {
-    if (g.dim() > kLargestLaneDim)
-      return weight * splat<V>(estimate_inverse_norm(g, side, enough / hn::GetLane(weight)));
+    if (is_large(g)) return estimate_condition(g, side, condition, enough, enough_trace);
   }
-  // Each of the other eigenvalues λ adds λ + 1/λ − 2 ≥ 0 to this.
-  return weight * (total_inflation(g, side, false) - splat<V>(static_cast<double>(g.dim()) - 2));
+  tighten_by_trace(g, side, condition, total_inflation(g, side, false));
 }
 
-// The bound on κ that the guards use, or NaN if the side is invalid or out of range. It depends on
-// the matrix alone: the dearer bound is taken exactly where the cheap one exceeds `enough`.
-// `norm` is any bound on ‖H‖.
+// Where any bound on the side's κ is at most `enough`, or tr H⁻¹ at most `enough_trace`. Dearer
+// bounds are formed only as they are needed, and the answer does not depend on what was asked
+// before, or in other lanes. It may change kTerms and the workspace.
 template <class G, class T, class V>
-HWY_INLINE V condition_bound(G g, T* side, V norm, T enough) {
-  return as_step<G>([=]() GAUSSKL_INLINE {
-    // κ ≤ 4/det H, which is close up to dim 2.
-    V bound = splat<V>(4);
-    loop<G::kFixed>(1, g.dim(), 1, [&](size_t i) GAUSSKL_INLINE {
-      bound *= G::entry(g.at(side, kDiagonal, i)) * G::entry(g.at(side, kReciprocal, i));
-    });
-    bound = if_in_range(g, side, bound);
-    const auto loose = bound > splat<V>(enough);
-    if (HWY_LIKELY(g.dim() <= 2 || hn::AllFalse(typename G::Tag(), loose))) return bound;
-    const V tighter = condition_from_norms(g, side, norm, enough);
-    return hn::IfThenElse(hn::And(loose, tighter < bound), tighter, bound);
-  });
+HWY_INLINE MaskOf<V> is_within(G g, T* side, Condition<V>& condition, V enough,
+                               T enough_trace = 0) {
+  const typename G::Tag d;
+  const auto by_trace = [&]() GAUSSKL_INLINE {
+    return G::kAlongRows && condition.trace <= enough_trace;
+  };
+  const auto open = hn::And(condition.bound > enough, enough > splat<V>(condition.failed_at));
+  if (!hn::AllFalse(d, open) && !by_trace())
+    tighten(g, side, condition, hn::GetLane(enough), enough_trace);
+  return by_trace() ? hn::Not(hn::IsNaN(condition.bound)) : condition.bound <= enough;
+}
+
+// A bound that is final, for a side whose factor will not last.
+template <class G, class T, class V>
+HWY_INLINE Condition<V> settled(G g, T* side, Condition<V> condition, V enough) {
+  const V first = condition.bound;
+  is_within(g, side, condition, enough);
+  return Condition<V>(hn::IfThenElse(first > enough, condition.bound, first));
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

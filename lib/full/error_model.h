@@ -17,6 +17,10 @@ inline constexpr double kGuardShare = 0.5;
 // roundings than this can pile up.
 inline constexpr size_t kLongestRun = 8;
 
+// The bound for double grows with the dim, which leaves room for longer runs.
+template <class T>
+inline constexpr size_t kRunOf = sizeof(T) == sizeof(float) ? kLongestRun : 64;
+
 // Up to this dim both geometries are used, so they must add in the same order. Triangular solves
 // sum in runs only above it.
 inline constexpr size_t kLargestLaneDim = 48;
@@ -48,6 +52,12 @@ inline constexpr double kDifferenceWeight = 1.5;
 // Where a pivot of p is over this many times smaller than q's, the errors of factoring the
 // difference grow by the square root of the excess.
 inline constexpr double kHarmlessShrinkage = 4;
+
+// A bound that uses tr H⁻¹ for ‖H⁻¹‖ must stay below this, for the analysis to be first-order.
+inline constexpr double kLargestTraceCondition = 0x1p17;
+
+// Below this, underflow could be noticed in a float result.
+constexpr double least_float_kl(size_t dim) { return 0x1p-44 * static_cast<double>(dim * dim); }
 
 // The largest κ at which a float result is kept.
 constexpr double largest_float_condition(size_t dim) {

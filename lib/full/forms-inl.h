@@ -21,25 +21,30 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // What a policy needs to know of a side's batch.
 struct Spelling {
   int32_t form;
-  int32_t storage;  // the type in which the spread was stored
+  int32_t storage;          // the type in which the spread was stored
+  bool is_saved = false;    // whether another matrix may be subtracted from it
+  double checked_norm = 0;  // not 0 if loading checked the matrix, and found this bound on ‖H‖
 };
 
-// Whether bits(lower, upper) is 0 everywhere below the diagonal, which spares a closer check.
-template <class G, class T, class BitsOf>
-HWY_INLINE bool is_plainly_fine(G g, T* side, BitsOf bits) {
+// Whether bits(lower, upper) is 0 everywhere below the diagonal, which spares a closer check. It
+// calls beside(i) on each chunk of rows, while that is in cache.
+template <class G, class T, class BitsOf, class Beside>
+HWY_INLINE bool is_plainly_fine(G g, T* side, BitsOf bits, Beside beside) {
   using V = typename G::V;
   const typename G::Tag d;
   V found = hn::Zero(d);
   each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
     V in_row = hn::Zero(d);
-    each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-      const V entry =
-          bits(get<G>(g.at(side, kGivenLower, i, k)), get<G>(g.at(side, kGivenUpper, i, k)));
-      in_row = hn::Or(in_row, G::below_diagonal(entry, i, k));
+    const auto steps = [](size_t count, auto step)
+                           GAUSSKL_INLINE { loop<false>(0, count, 1, step); };
+    each_place<std::min<size_t>(2, G::N)>(g, i, steps, [&](Place place, auto below) GAUSSKL_INLINE {
+      in_row = hn::Or(in_row, below(bits(get<G>(in_block(g, side, kGivenLower, place)),
+                                         get<G>(in_block(g, side, kGivenUpper, place)))));
     });
     if constexpr (G::kAlongRows)
-      in_row = hn::IfThenElseZero(hn::FirstN(d, g.dim() - std::min(i, g.dim())), in_row);
+      in_row = hn::IfThenElseZero(hn::FirstN(d, std::min(G::N, g.dim() - i)), in_row);
     found = hn::Or(found, in_row);
+    beside(i);
   });
   return hn::AllTrue(hn::DFromV<Bits<V>>(), bits_of(found) == splat<Bits<V>>(0));
 }
@@ -61,15 +66,21 @@ HWY_INLINE void check_triangles(G g, T* side, Check is_fine) {
   });
 }
 
-// A little stricter than the contract, whose very edge the careful tier decides.
+// A little stricter than the contract, whose very edge the careful tier decides. Returns a bound on
+// ‖H‖.
 template <class G, class T>
-HWY_INLINE void check_symmetry(G g, T* side, int32_t storage) {
+HWY_INLINE typename G::V check_symmetry(G g, T* side, Spelling spelling) {
   using V = typename G::V;
-  as_step<G>([=]() GAUSSKL_INLINE {
+  if (G::kAlongRows && spelling.checked_norm != 0) return splat<V>(spelling.checked_norm);
+  return as_step<G>([=, storage = spelling.storage]() GAUSSKL_INLINE {
     const auto differences = [](V lower, V upper) GAUSSKL_INLINE { return hn::Xor(lower, upper); };
-    if (HWY_LIKELY(is_plainly_fine(g, side, differences))) return;
+    const bool is_exact = is_plainly_fine(g, side, differences, [&](size_t i) GAUSSKL_INLINE {
+      if constexpr (kSumsEntries<G>) sum_scaled_squares(g, side, i);
+    });
+    const V norm = kSumsEntries<G> ? norm_from_squares(g, side) : splat<V>(g.dim());
+    if (HWY_LIKELY(is_exact)) return norm;
     const V tolerance = splat<V>(1 / (0.99 * most_asymmetry(storage)));
-    each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
+    each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       put(g.at(side, kInverseDiagonal, i), tolerance / get<G>(g.at(side, kDiagonal, i)));
     });
     check_triangles(g, side, [&](V lower, V upper, size_t i, size_t k) GAUSSKL_INLINE {
@@ -78,26 +89,25 @@ HWY_INLINE void check_symmetry(G g, T* side, int32_t storage) {
       return hn::Or(lower == upper,
                     by_row * (gap * G::entry(g.at(side, kInverseDiagonal, k))) < splat<V>(1));
     });
+    return norm;
   });
 }
 
 // Each policy has
-//     factor(g, side, spelling, enough)   kLower, kPivot and kReciprocal for the covariance, and
-//                                         condition_bound's result
-//     invert(g, side, spelling)           those and kInverse, and Σ Sii·(S⁻¹)ii
+//     factor(g, side, spelling)   kLower, kPivot and kReciprocal for the covariance, and its
+//     Condition invert(g, side, spelling)   those and kInverse, and Σ Sii·(S⁻¹)ii
 
 struct CovarianceForm {
   template <class G, class T>
-  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T enough) {
-    check_symmetry(g, side, spelling.storage);
-    const auto norm = norm_from_entries(g, side);
-    HWY_NAMESPACE::factor(g, side);
-    return condition_bound(g, side, norm, enough);
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling) {
+    const auto norm = check_symmetry(g, side, spelling);
+    HWY_NAMESPACE::factor(g, side, spelling.is_saved);
+    return first_condition(g, side, norm);
   }
 
   template <class G, class T>
   static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
-    check_symmetry(g, side, spelling.storage);
+    check_symmetry(g, side, spelling);
     HWY_NAMESPACE::factor(g, side);
     return total_inflation(g, side, true);
   }
@@ -107,9 +117,12 @@ struct CovarianceForm {
 class PrecisionMatrixForm {
  public:
   template <class G, class T>
-  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T enough) {
-    factor_backwards(g, side, spelling);
-    const auto condition = condition_bound(g, side, splat<typename G::V>(g.dim()), enough);
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling) {
+    using V = typename G::V;
+    const V norm = factor_backwards(g, side, spelling);
+    // The factor is about to be replaced, so its bound must already serve most pairs.
+    const V enough = splat<V>(0.65 * largest_condition<T>(g.dim()));
+    const auto condition = settled(g, side, first_condition(g, side, norm), enough);
     whiten_columns(g, side, side, kLower, true);
     turn_into_covariance(g, side);
     return condition;
@@ -142,12 +155,13 @@ class PrecisionMatrixForm {
   }
 
   template <class G, class T>
-  static void factor_backwards(G g, T* side, Spelling spelling) {
-    check_symmetry(g, side, spelling.storage);
+  static HWY_INLINE auto factor_backwards(G g, T* side, Spelling spelling) {
+    const auto norm = check_symmetry(g, side, spelling);
     reverse(g, side, kGivenLower);
     for (size_t i = 0; i < g.dim() / 2; ++i)
       swap_entries<G>(g.at(side, kDiagonal, i), g.at(side, kDiagonal, g.dim() - 1 - i));
     HWY_NAMESPACE::factor(g, side);
+    return norm;
   }
 
   template <class G, class T>
@@ -163,11 +177,12 @@ class PrecisionMatrixForm {
 struct CholeskyForm {
   // The factor C, with S = C·Cᵀ, must be in kGivenLower: an upper one is transposed beforehand.
   template <class G, class T>
-  static HWY_INLINE void check(G g, T* side) {
+  static HWY_INLINE void check(G g, T* side, Spelling spelling) {
     using V = typename G::V;
+    if (G::kAlongRows && spelling.checked_norm != 0) return;
     as_step<G>([=]() GAUSSKL_INLINE {
       const auto uppers = [](V, V upper) GAUSSKL_INLINE { return upper; };
-      if (HWY_LIKELY(is_plainly_fine(g, side, uppers))) return;
+      if (HWY_LIKELY(is_plainly_fine(g, side, uppers, [](size_t) {}))) return;
       check_triangles(
           g, side, [](V, V upper, size_t, size_t) GAUSSKL_INLINE { return upper == splat<V>(0); });
     });
@@ -201,16 +216,16 @@ struct CholeskyForm {
   }
 
   template <class G, class T>
-  static HWY_INLINE auto factor(G g, T* side, Spelling /*spelling*/, T enough) {
-    check(g, side);
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling) {
+    check(g, side, spelling);
     normalise(g, side);
-    return condition_bound(g, side, splat<typename G::V>(g.dim()), enough);
+    return first_condition(g, side, splat<typename G::V>(g.dim()));
   }
 
   template <class G, class T>
   static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
     if (form_info(spelling.form).factor == Factor::upper) swap_triangles(g, side, T{1});
-    check(g, side);
+    check(g, side, spelling);
     normalise(g, side);
     return total_inflation(g, side, true);
   }
@@ -238,19 +253,19 @@ struct DiagonalMatrixForm {
   }
 
   template <class G, class T>
-  static HWY_INLINE auto factor(G g, T* side, Spelling spelling, T /*enough*/) {
+  static HWY_INLINE auto factor(G g, T* side, Spelling spelling) {
     each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       each_column<false>(g, i, [&](size_t k) GAUSSKL_INLINE {
         put(g.at(side, kLower, i, k), splat<typename G::V>(0));
         put(g.at(side, kInverse, i, k), splat<typename G::V>(0));
       });
     });
-    return set_pivots(g, side, spelling);
+    return Condition(set_pivots(g, side, spelling));
   }
 
   template <class G, class T>
   static HWY_INLINE auto invert(G g, T* side, Spelling spelling) {
-    factor(g, side, spelling, T{0});
+    factor(g, side, spelling);
     return splat<typename G::V>(g.dim());
   }
 };

@@ -107,7 +107,8 @@ struct AcrossLanes {
 };
 
 // One matrix at a time, with vectors running down its columns. Each panel's columns lie together.
-// The rows that pad the last panel hold anything, and reach no result.
+// The rows that pad the last panel hold anything, and reach no result. So does a chunk that lies
+// wholly above the diagonal.
 template <class Element>
 struct AlongRows {
   using T = Element;
@@ -130,7 +131,9 @@ struct AlongRows {
   [[nodiscard]] constexpr size_t dim() const { return size; }
   [[nodiscard]] constexpr size_t padded() const { return round_up(size, kPanelRows); }
   [[nodiscard]] constexpr size_t side_size() const {
-    return 2 * start_of_panel(padded()) + (kWorkspace + kPanelRows) * padded();
+    // Probes need a second.
+    const size_t workspaces = size > kLargestLaneDim ? 2 : 1;
+    return 2 * start_of_panel(padded()) + (kWorkspace + workspaces * kPanelRows) * padded();
   }
   static constexpr size_t start_of_panel(size_t first_row) {
     return first_row * (first_row + kPanelRows) / 2;
@@ -159,16 +162,50 @@ struct AlongRows {
   }
 };
 
+// Whether the dim is one that only AlongRows takes, so that sums may go in any order.
+template <class G>
+constexpr bool is_large(G g) {
+  return G::kAlongRows && g.dim() > kLargestLaneDim;
+}
+
 template <class G>
 HWY_INLINE typename G::V get(const typename G::T* chunk) {
   return hn::Load(typename G::Tag(), chunk);
 }
 
-// Entry (first + r, k) of a triangle, where both rows lie in one panel.
+// An entry of a block, by the block's corner and by offsets that are known when compiling. The
+// block lies in one panel.
+struct Place {
+  size_t top;
+  size_t left;
+  size_t down;
+  size_t across;
+};
+
+// GCC would otherwise work out every address in a block from the start, and spill them.
 template <class G, class T>
-HWY_INLINE typename G::V block_entry(G g, T* side, Triangle triangle, size_t first, size_t r,
-                                     size_t k) {
-  return G::entry(g.at(side, triangle, first, k) + r * g.row_step(triangle));
+HWY_INLINE T* corner(T* address) {
+  return G::kUnrolled ? address : opaque(address);
+}
+template <class G, class T>
+HWY_INLINE T* in_block(G g, T* side, Triangle triangle, Place place) {
+  return corner<G>(g.at(side, triangle, place.top, place.left)) +
+         place.down * g.row_step(triangle) + place.across * g.column_step(triangle);
+}
+// The array's entry for the place's column.
+template <class G, class T>
+HWY_INLINE T* in_block(G g, T* side, SideArray array, Place place) {
+  if constexpr (!G::kAlongRows) return g.at(side, array, place.left + place.across);
+  return opaque(g.at(side, array, place.left)) + place.across;
+}
+
+// Highway's takes two shuffles across blocks.
+template <size_t kLane, class V>
+HWY_INLINE V broadcast_lane(V v) {
+  const hn::DFromV<V> d;
+  if constexpr (kLane == 0 || hn::MaxLanes(d) <= 4) return hn::BroadcastLane<kLane>(v);
+  return hn::TableLookupLanes(
+      v, hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<decltype(d)>(), kLane)));
 }
 
 // Room for kSolveChunks vectors per dimension. Unrolled code keeps them in registers instead.
@@ -192,30 +229,33 @@ HWY_INLINE auto as_step(Body body) {
   }
 }
 
+// Calls body(Constant<i>) for i below kCount, until it returns false.
+template <size_t kCount, class Body>
+HWY_INLINE bool repeat_while(Body body) {
+  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) GAUSSKL_INLINE {
+    return (body(Constant<kIndex>()) && ...);
+  }(std::make_index_sequence<kCount>());
+}
+
 // Calls body(Constant<i>) for i below the dim. What is done for one i must not depend on the dim,
 // so that every dim up to the capacity runs the same code and merely stops earlier.
 template <class G, class Body>
 HWY_INLINE void unroll_to_dim(G g, Body body) {
-  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) GAUSSKL_INLINE {
-    const auto one = [&](auto i) GAUSSKL_INLINE {
-      // Otherwise the compiler carries whole matrices from row to row in spilled registers.
-      if constexpr (!G::kFixed) asm volatile("" ::: "memory");
-      body(i);
-      return i + 1 < g.dim();
-    };
-    (void)(one(Constant<kIndex>()) && ...);
-  }(std::make_index_sequence<G::kCapacity>());
+  repeat_while<G::kCapacity>([&](auto i) GAUSSKL_INLINE {
+    // Otherwise the compiler carries whole matrices from row to row in spilled registers.
+    if constexpr (!G::kFixed) asm volatile("" ::: "memory");
+    body(i);
+    return i + 1 < g.dim();
+  });
 }
 
-// Calls body(top, columns) on each panel, with the number of columns that reach its diagonal.
+// Calls body(i, i + 1) on each row of matrices that lie across lanes.
 template <class G, class Body>
-HWY_INLINE void each_panel(G g, Body body) {
+HWY_INLINE void each_row(G g, Body body) {
   if constexpr (G::kUnrolled) {
     unroll_to_dim(g, [&](auto i) GAUSSKL_INLINE { body(size_t{i}, Constant<i + 1>()); });
   } else {
-    loop<false>(0, g.dim(), G::kPanelRows, [&](size_t top) GAUSSKL_INLINE {
-      body(top, std::min(g.dim(), top + G::kPanelRows));
-    });
+    loop<false>(0, g.dim(), 1, [&](size_t i) GAUSSKL_INLINE { body(i, i + 1); });
   }
 }
 
@@ -231,15 +271,38 @@ HWY_INLINE void each_row_chunk(G g, Body body) {
   if constexpr (G::kUnrolled) {
     unroll_to_dim(g, [&](auto i) GAUSSKL_INLINE { body(size_t{i}); });
   } else {
-    each_chunk(g, body);
+    loop<false>(0, g.dim(), G::kChunkRows, body);
   }
 }
 
-// Calls body(k) on the columns that reach below the diagonal in the panel of row i.
+// Calls body(k) on the columns that reach below the diagonal in the chunk at row i.
 template <bool kMayUnroll = true, class G, class Body>
 HWY_INLINE void each_column(G g, size_t i, Body body) {
-  const size_t columns = G::kAlongRows ? std::min(g.dim(), round_up(i + 1, G::kPanelRows)) - 1 : i;
+  const size_t columns = !G::kAlongRows ? i : i < g.dim() ? std::min(g.dim(), i + G::N) - 1 : 0;
   loop<kMayUnroll && G::kUnrolled>(0, columns, 1, body);
+}
+
+// The same, as body(place, below), where below(chunk) has zeros on and above the diagonal. Along
+// rows, the padding may add columns. repeat_steps(count, step) must call step(0), step(1) and so
+// on, each of which takes kStep columns.
+template <size_t kStep, class G, class RepeatSteps, class Body>
+HWY_INLINE void each_place(G g, size_t i, RepeatSteps repeat_steps, Body body) {
+  using V = typename G::V;
+  const auto whole = [](V chunk) GAUSSKL_INLINE { return chunk; };
+  if constexpr (G::kUnrolled) {
+    each_column(g, i, [&](size_t k) GAUSSKL_INLINE { body(Place{i, 0, 0, k}, whole); });
+  } else {
+    repeat_steps(i / kStep, [&](size_t step) GAUSSKL_INLINE {
+      repeat<kStep>([&](size_t r) GAUSSKL_INLINE { body(Place{i, step * kStep, 0, r}, whole); });
+    });
+    static_assert(G::N % kStep == 0);
+    repeat_while<(G::kAlongRows ? G::N : kStep) - 1>([&](size_t r) GAUSSKL_INLINE {
+      if (G::kAlongRows ? r % kStep == 0 && r + 1 >= g.dim() - i : r == i % kStep) return false;
+      body(Place{i, G::kAlongRows ? i : i - i % kStep, 0, r},
+           [&](V chunk) GAUSSKL_INLINE { return G::below_diagonal(chunk, 0, r); });
+      return true;
+    });
+  }
 }
 
 template <class G, class Body>
@@ -273,11 +336,6 @@ HWY_INLINE void each_block_of(Constant<kCount> count, Body body) {
   if constexpr (kCount > 0) body(size_t{0}, count);
 }
 
-template <class G, class Count, class Body>
-HWY_INLINE void each_block(Count count, Body body) {
-  each_block_of<G::kLines, G::kAlongRows>(count, body);
-}
-
 // Exchanges the two triangles, times `sign`.
 template <class G, class T>
 HWY_INLINE void swap_triangles(G g, T* side, T sign) {
@@ -294,22 +352,69 @@ HWY_INLINE void swap_triangles(G g, T* side, T sign) {
   });
 }
 
+// Joins the 16-byte blocks of `v` to `all`, one after another.
+template <class Part, class V, class Join>
+HWY_INLINE Part join_in_turn(Part all, V v, Join join) {
+  if constexpr (std::is_same_v<Part, V>) {
+    return join(all, v);
+  } else {
+    const hn::Half<hn::DFromV<V>> half;
+    return join_in_turn(join_in_turn(all, hn::LowerHalf(half, v), join), hn::UpperHalf(half, v),
+                        join);
+  }
+}
+
+// Joins term(of) over the dimensions, where of(side, array) reads a dimension's entry. `join` must
+// commute, and leave a value as it is beside `neutral`. Every geometry keeps as many partial
+// results as 16 bytes hold, and so gives the same bits.
+template <class G, class Term, class Join>
+HWY_INLINE typename G::V fold(G g, double neutral, Term term, Join join) {
+  using V = typename G::V;
+  using T = typename G::T;
+  constexpr size_t kParts = 16 / sizeof(T);
+  const auto term_at = [&](size_t i) GAUSSKL_INLINE {
+    return term([&](T* side, SideArray array)
+                    GAUSSKL_INLINE { return get<G>(g.at(side, array, i)); });
+  };
+  if constexpr (G::kAlongRows) {
+    const typename G::Tag d;
+    const hn::Full128<T> block;
+    auto parts = hn::Set(block, static_cast<T>(neutral));
+    loop<false>(0, g.dim(), G::N, [&](size_t i) GAUSSKL_INLINE {
+      const auto is_row = hn::FirstN(d, std::min(G::N, g.dim() - i));
+      parts = join_in_turn(parts, hn::IfThenElse(is_row, term_at(i), splat<V>(neutral)), join);
+    });
+    if constexpr (kParts == 4) parts = join(parts, hn::Reverse(block, parts));
+    return hn::Set(d, hn::GetLane(join(parts, hn::Reverse2(block, parts))));
+  } else {
+    V parts[kParts];
+    repeat<kParts>([&](size_t i)
+                       GAUSSKL_INLINE { parts[i] = i < g.dim() ? term_at(i) : splat<V>(neutral); });
+    loop<G::kFixed>(kParts, g.dim(), kParts, [&](size_t first) GAUSSKL_INLINE {
+      repeat<kParts>([&](size_t i) GAUSSKL_INLINE {
+        if (first + i < g.dim()) parts[i] = join(parts[i], term_at(first + i));
+      });
+    });
+    if constexpr (kParts == 4) return join(join(parts[0], parts[3]), join(parts[1], parts[2]));
+    return join(parts[0], parts[1]);
+  }
+}
+
+template <class G, class Term>
+HWY_INLINE typename G::V sum_over_dimensions(G g, Term term) {
+  return fold(g, 0, term, [](auto a, auto b) GAUSSKL_INLINE { return a + b; });
+}
+
+// The largest term, which must not be negative.
+template <class G, class Term>
+HWY_INLINE typename G::V largest_over_dimensions(G g, Term term) {
+  return fold(g, 0, term, [](auto a, auto b) GAUSSKL_INLINE { return hn::Max(a, b); });
+}
+
 // The sum of a side's kTerms.
 template <class G, class T>
 HWY_INLINE typename G::V sum_of_terms(G g, T* side) {
-  using V = typename G::V;
-  if constexpr (G::kAlongRows) {
-    if (g.dim() > kLargestLaneDim) {
-      const T* terms = g.at(side, kTerms, 0);
-      double sum = 0;
-      for (size_t i = 0; i < g.dim(); ++i) sum += terms[i];
-      return splat<V>(sum);
-    }
-  }
-  V sum = G::entry(g.at(side, kTerms, 0));
-  loop<G::kFixed>(1, g.dim(), 1,
-                  [&](size_t i) GAUSSKL_INLINE { sum += G::entry(g.at(side, kTerms, i)); });
-  return sum;
+  return sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE { return of(side, kTerms); });
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

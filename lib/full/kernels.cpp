@@ -28,6 +28,29 @@ void fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
   if (report.code != GAUSSKL_OK) make_nans_alike(out, rows.size());
 }
 
+// Above the small dims, only one pair is quick enough for planning to show.
+template <class T, Divergence kDivergence>
+bool without_plan(const gausskl_pairs& given, T* out) {
+  const auto batch_of = [&](const gausskl_rows& mean, const gausskl_rows& spread, int32_t form) {
+    const auto rows = [](const gausskl_rows& from) {
+      return Rows{.data = static_cast<const std::byte*>(from.data),
+                  .stride = from.stride,
+                  .type = kTypeOf<T>};
+    };
+    return Batch{
+        rows(mean), rows(spread), given.dim, given.count, form, false, std::is_same_v<T, double>};
+  };
+  const Batch p = batch_of(given.p_mean, given.p_spread, given.p_form);
+  const Pairs pairs{p,
+                    given.q_form == GAUSSKL_STANDARD_NORMAL
+                        ? standard_normal_for(p)
+                        : batch_of(given.q_mean, given.q_spread, given.q_form),
+                    given.count, kDivergence};
+  Report report;
+  fill_block(pairs, {0, given.count}, out, report);
+  return report.code == GAUSSKL_OK;
+}
+
 }  // namespace
 
 template <class T>
@@ -41,7 +64,10 @@ void FullKernels<T>::values(const Pairs& pairs, Range rows, T* out, Report& repo
 
 template <class T>
 DirectKernel<T> FullKernels<T>::direct(const DirectKey& key) {
-  return key.dim <= kLargestSmallDim ? small_direct_kernel<T>(key) : nullptr;
+  if (key.dim <= kLargestSmallDim) return small_direct_kernel<T>(key);
+  if (!key.single) return nullptr;
+  return key.divergence == Divergence::kKl ? without_plan<T, Divergence::kKl>
+                                           : without_plan<T, Divergence::kSymmetricKl>;
 }
 
 template struct FullKernels<float>;

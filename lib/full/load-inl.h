@@ -199,13 +199,12 @@ HWY_NOINLINE void load_rows(AlongRows<T> g, T* side, size_t i, const std::byte* 
   constexpr size_t kPanelRows = AlongRows<T>::kPanelRows;
   const size_t dim = g.dim();
   const size_t count = std::min(N, dim - i);
-  const size_t top = i - i % kPanelRows;
   std::array<const std::byte*, N> rows;
   for (size_t lane = 0; lane < N; ++lane)
     rows[lane] = first + static_cast<ptrdiff_t>(std::min(lane, count - 1)) * line;
-  transpose_rows<S>([&](size_t lane) { return rows[lane]; }, std::min(dim, top + kPanelRows),
+  transpose_rows<S>([&](size_t lane) { return rows[lane]; }, i + count,
                     g.at(side, kGivenLower, i, 0), kPanelRows);
-  for (size_t j = top; j < g.padded(); j += N) {
+  for (size_t j = i; j < dim; j += N) {
     T* mirror = g.at(side, kGivenUpper, j, i);
     const auto copy = [&](auto chunk_at) GAUSSKL_INLINE {
       for (size_t k = 0; k < count; ++k) put(mirror + k * kPanelRows, chunk_at(rows[k]));
@@ -229,9 +228,6 @@ HWY_NOINLINE void load_matrix(AlongRows<T> g, T* side, const Rows& from, const G
   const size_t row = group.rows[0];
   // The padding must not be left to chance: a subnormal there would be slow.
   std::fill(g.at(side, kDiagonal, 0), g.at(side, kWorkspace, 0), T{1});
-  for (size_t i = round_up(dim, N); i < g.padded(); i += N) {
-    for (size_t k = 0; k < dim; ++k) put(g.at(side, kGivenLower, i, k), hn::Zero(Tag<T>()));
-  }
   const bool in_place =
       !from.is_constant() && from.step() == static_cast<ptrdiff_t>(bytes_of(from.type));
   for (size_t i = 0; i < dim; i += N) {

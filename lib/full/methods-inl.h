@@ -8,12 +8,15 @@
 //
 // A method names one side its "base", which it only reads once it is ready, so that a shared
 // matrix is factored once. It has
-//     kBaseIsP, kDiagonalQ
-//     ready(g, base, spelling)                          a bound on the base's κ
-//     compare(g, other, base, spellings, that bound)    the spreads' part of 2·KL
-//     means(g, other, base)                             the means' part, from the other's kMean
-//     are_apart(g, other, base)                         optional: whether `ready` on the other side
-//                                                       and compare_apart give compare's bits
+//     kBaseIsP
+//     ready(g, base, spelling)                     the base's Condition
+//     compare(g, other, base, spellings, known)    the spreads' part of 2·KL, and the other's
+//                                                  Condition. Its squared_condition is that for κ
+//                                                  = 1.
+//     means(g, other, base)                        the means' part, from the other's kMean
+//     are_within(g, other, base, question)         where both sides are well enough conditioned
+//     are_apart(g, other, base)                    optional: whether `ready` on the other side and
+//                                                  compare_apart give compare's bits
 #if defined(GAUSSKL_FULL_METHODS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_METHODS_INL_H
 #undef GAUSSKL_FULL_METHODS_INL_H
@@ -45,10 +48,33 @@ HWY_INLINE TwiceKl<typename G::V> sum_with_gaps(G g, T* p, T* q, Squares squares
     return gaps;
   };
   const size_t last = (g.dim() - 1) / kMost * kMost;
-  loop<G::kFixed>(0, last, kMost, [&](size_t first) GAUSSKL_INLINE {
-    T* term = g.at(p, kTerms, first);
-    G::set_entry(term, hn::MulAdd(gaps_from(first).half_total(), splat<V>(2), G::entry(term)));
-  });
+  if constexpr (G::kAlongRows) {
+    // Each lane takes one group, and its total joins the group's first term.
+    const typename G::Tag d;
+    loop<false>(0, last, kMost * G::N, [&](size_t first) GAUSSKL_INLINE {
+      const auto split = [&](T* side, SideArray array) GAUSSKL_INLINE {
+        std::array<V, kMost> x;
+        hn::LoadInterleaved4(d, g.at(side, array, first), x[0], x[1], x[2], x[3]);
+        return x;
+      };
+      const auto pivot = split(p, kPivot);
+      const auto change = split(p, kPivotChange);
+      const auto over = split(q, kReciprocal);
+      RatioGaps<V> gaps(pivot[0] * over[0], change[0] * over[0]);
+      loop<true>(1, kMost, 1, [&](size_t i) GAUSSKL_INLINE {
+        gaps.add(pivot[i] * over[i], change[i] * over[i]);
+      });
+      alignas(kCacheLine) T halves[G::N];
+      put(halves, gaps.half_total());
+      for (size_t j = first; j < std::min(last, first + kMost * G::N); j += kMost)
+        *g.at(p, kTerms, j) += 2 * halves[(j - first) / kMost];
+    });
+  } else {
+    loop<false>(0, last, kMost, [&](size_t first) GAUSSKL_INLINE {
+      T* term = g.at(p, kTerms, first);
+      G::set_entry(term, hn::MulAdd(gaps_from(first).half_total(), splat<V>(2), G::entry(term)));
+    });
+  }
   return {sum_of_terms(g, p), gaps_from(last)};
 }
 
@@ -59,24 +85,9 @@ HWY_INLINE void subtract_pivots(G g, T* p, T* q) {
   });
 }
 
-// For sides that were factored apart.
+// The spreads' part of 2·KL, once whiten_columns has solved a triangle of `source` with q's L.
 template <class G, class T>
-HWY_INLINE void subtract_factors(G g, T* p, T* q) {
-  as_step<G>([=]() GAUSSKL_INLINE {
-    each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-      each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
-        put(g.at(p, kDifference, i, k),
-            get<G>(g.at(p, kLower, i, k)) - get<G>(g.at(q, kLower, i, k)));
-      });
-    });
-    subtract_pivots(g, p, q);
-  });
-}
-
-// The spreads' part of 2·KL, from the columns of q's L⁻¹ times a triangle of `source`.
-template <class G, class T>
-HWY_INLINE TwiceKl<typename G::V> spreads_part(G g, T* p, T* q, T* source, Triangle triangle) {
-  whiten_columns(g, q, source, triangle);
+HWY_INLINE TwiceKl<typename G::V> spreads_part(G g, T* p, T* q, T* source) {
   return as_step<G>([=]() GAUSSKL_INLINE {
     return sum_with_gaps(g, p, q, [&](size_t j) GAUSSKL_INLINE {
       return get<G>(g.at(source, kTerms, j)) * get<G>(g.at(p, kPivot, j));
@@ -84,21 +95,13 @@ HWY_INLINE TwiceKl<typename G::V> spreads_part(G g, T* p, T* q, T* source, Trian
   });
 }
 
-// For sides that each have their own factor and bound on κ. It leaves both factors whole.
-template <class G, class T, class V>
-HWY_INLINE Comparison<V> compare_apart(G g, T* p, T* q, V of_p, V of_q) {
-  subtract_factors(g, p, q);
-  return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q), splat<V>(1)};
-}
-
-// Σ x[i]²·weight[i], with x the kMean of `side`.
+// For sides that each have their own factor. It leaves both factors whole.
 template <class G, class T>
-HWY_INLINE typename G::V weighted_square(G g, T* side, T* weights, SideArray array) {
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    const auto x = get<G>(g.at(side, kMean, i));
-    put(g.at(side, kTerms, i), x * get<G>(g.at(weights, array, i)) * x);
-  });
-  return sum_of_terms(g, side);
+HWY_INLINE Comparison<typename G::V> compare_apart(G g, T* p, T* q) {
+  subtract_pivots(g, p, q);
+  whiten_columns(g, q, p, kLower, false, q);
+  const auto one = splat<typename G::V>(1);
+  return {spreads_part(g, p, q, p), one, one};
 }
 
 struct Spellings {
@@ -106,15 +109,51 @@ struct Spellings {
   Spelling base;
 };
 
-// What most methods have: the base is q, and gives the means' metric through its factor.
+template <class V>
+struct Conditions {
+  Condition<V> other;
+  Condition<V> base;
+};
+
+// What the guard asks of a pair's sides once its KL is known.
+template <class V>
+struct Question {
+  Condition<V>& other;
+  Condition<V>& base;
+  V largest;  // κ that may be kept
+  V kl;
+  V spreads;  // their part of it
+  V apart;
+};
+
+// Factoring p by itself changes 2·KL by at most ‖δH‖·(tr H⁻¹ + Σ Sp[i][i]·Sq⁻¹[i][i]), and a trace
+// takes fewer steps to estimate than a norm. This gives the largest trace that is kept, from a
+// bound on that sum.
+template <class G, class V>
+HWY_INLINE auto largest_trace(G g, const Question<V>& ask, V sum) {
+  const double weight = NormWeights(g.dim()).of(hn::GetLane(ask.other.norm));
+  const double allowed = 2 * hn::GetLane(ask.kl * ask.largest) / weight - hn::GetLane(sum);
+  return static_cast<typename G::T>(std::min(allowed, kLargestTraceCondition / weight));
+}
+
+// Most methods' errors grow with the larger κ of the two sides.
+struct EitherCondition {
+  template <class G, class T, class V>
+  static HWY_INLINE auto are_within(G g, T* other, T* base, const Question<V>& ask) {
+    const auto of_base = is_within(g, base, ask.base, ask.largest);
+    if (hn::AllFalse(typename G::Tag(), of_base)) return of_base;
+    return hn::And(of_base, is_within(g, other, ask.other, ask.largest));
+  }
+};
+
+// In most, the base is q, and gives the means' metric through its factor.
 template <class Form>
-struct FactoredBase {
+struct FactoredBase : EitherCondition {
   static constexpr bool kBaseIsP = false;
-  static constexpr bool kDiagonalQ = false;
 
   template <class G, class T>
   static HWY_INLINE auto ready(G g, T* base, Spelling spelling) {
-    return Form::factor(g, base, spelling, good_condition<T>(g.dim()));
+    return Form::factor(g, base, spelling);
   }
   template <class G, class T>
   static HWY_INLINE auto means(G g, T* other, T* base) {
@@ -127,84 +166,75 @@ struct Covariances : FactoredBase<CovarianceForm> {
   template <class G, class T>
   static HWY_INLINE bool are_apart(G g, T* p, T* q) {
     if constexpr (std::is_same_v<T, double>) return true;
-    return !G::kFixed &&
-           hn::AllTrue(typename G::Tag(), share_of_q(g, p, q) == splat<typename G::V>(0));
+    return hn::AllTrue(typename G::Tag(), share_of_q(g, p, q) == splat<typename G::V>(0));
   }
 
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    if constexpr (G::kFixed && G::kCapacity == 2) {
-      return compare_in_plane(g, p, q, spellings, of_q);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return compare_apart(g, p, q, ready(g, p, spellings.other), of_q);
+  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings,
+                                          Conditions<V>& known) {
+    if constexpr (std::is_same_v<T, double>) {
+      known.other = ready(g, p, spellings.other);
+      return compare_apart(g, p, q);
     } else {
-      check_symmetry(g, p, spellings.other.storage);
-      const V norm = norm_from_entries(g, p);
+      const V norm = check_symmetry(g, p, spellings.other);
       const V share = share_of_q(g, p, q);
       factor_difference(g, p, q, share);
       const V shrunk = shrinkage(g, p, q) * splat<V>(1 / kHarmlessShrinkage);
       const V growth = hn::Max(
           splat<V>(1), share * hn::Max(shrunk, splat<V>(kDifferenceWeight * kDifferenceWeight)));
-      const V of_p = condition_bound(g, p, norm, good_condition<T>(g.dim()));
-      return {spreads_part(g, p, q, p, kDifference), larger_squared(of_p, of_q) * growth,
-              splat<V>(1) - share};
+      known.other = first_condition(g, p, norm);
+      whiten_columns(g, q, p, kDifference);
+      return {spreads_part(g, p, q, p), growth, splat<V>(1) - share};
     }
   }
 
- private:
-  // At dim 2, the two u are the eigenvalues of X = Cq⁻¹·(Sp − Sq)·Cq⁻ᵀ, with Cq the Cholesky factor
-  // of Sq. RatioGaps needs only their sum and product, which are X's trace and determinant.
+  // With s = √(4·KL), the eigenvalues of Sq⁻¹·Sp lie between 1 − s and its reciprocal, and so do
+  // the ratios of the variances. So where p is close, its κ is at most q's over (1 − s)⁴.
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare_in_plane(G g, T* p, T* q, Spellings spellings, V of_q) {
-    const auto at = [&](T* side, SideArray array, size_t i)
-                        GAUSSKL_INLINE { return G::entry(g.at(side, array, i)); };
-    const V first = at(p, kDiagonal, 0) - at(q, kDiagonal, 0);
-    const V second = at(p, kDiagonal, 1) - at(q, kDiagonal, 1);
-    const V mixed = G::entry(g.at(p, kGivenLower, 1, 0)) - G::entry(g.at(q, kSavedLower, 1, 0));
-    const V lower = G::entry(g.at(q, kLower, 1, 0));
-    const V across = hn::NegMulAdd(lower, first, mixed);
-    const V x00 = first * at(q, kReciprocal, 0);
-    const V x11 = hn::NegMulAdd(lower, across + mixed, second) * at(q, kReciprocal, 1);
-    const V x10_squared = (across * at(q, kReciprocal, 0)) * (across * at(q, kReciprocal, 1));
-    const V trace = x00 + x11;
-    const V determinant = hn::MulSub(x00, x11, x10_squared);
-    const V squares = hn::NegMulAdd(splat<V>(2), determinant, trace * trace);
-    const V of_p = CovarianceForm::factor(g, p, spellings.other, good_condition<T>(2));
-    const V product =
-        (at(p, kPivot, 0) * at(q, kReciprocal, 0)) * (at(p, kPivot, 1) * at(q, kReciprocal, 1));
-    // Small eigenvalues are all relative to the difference, and large ones make KL large.
-    return {{splat<V>(0), {product, trace, squares, determinant}},
-            larger_squared(of_p, of_q),
-            hn::IfThenZeroElse(squares < splat<V>(RatioGaps<V>::kSmallSquares), splat<V>(1))};
+  static HWY_INLINE auto are_within(G g, T* p, T* q, const Question<V>& ask) {
+    const V least = splat<V>(1) - hn::Sqrt(splat<V>(4) * ask.spreads);
+    const V for_both = least * least * (least * least) * ask.largest;
+    const auto is_close = hn::And(least > splat<V>(0.9), hn::Not(hn::IsNaN(ask.other.bound)));
+    const auto by_q = is_within(g, q, ask.base, hn::IfThenElseZero(is_close, for_both));
+    if (hn::AllTrue(typename G::Tag(), by_q)) return by_q;
+    if (is_large(g) && std::is_same_v<T, float> && hn::GetLane(ask.apart) != 0 &&
+        ask.base.first > hn::GetLane(ask.largest)) {
+      const auto of_q = is_within(g, q, ask.base, ask.largest);
+      if (hn::AllFalse(typename G::Tag(), of_q)) return of_q;
+      const V squares = sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
+        const V ratio = of(p, kDiagonal) / of(q, kDiagonal);
+        return ratio * ratio;
+      });
+      const V sum = hn::Sqrt(squares) * splat<V>(ask.base.frobenius);
+      return is_within(g, p, ask.other, ask.largest, largest_trace(g, ask, sum));
+    }
+    return hn::Or(by_q, EitherCondition::are_within(g, p, q, ask));
   }
 
+ private:
   // 1 where the difference is to be factored. It is 0 where a variance of p would be lost beside
-  // q's, and at larger dims where the two are plainly unrelated.
+  // q's, and where the two are plainly unrelated.
   template <class G, class T>
   static HWY_INLINE auto share_of_q(G g, T* p, T* q) {
     using V = typename G::V;
-    V signs = splat<V>(0);
-    V distance = splat<V>(0);
-    each_dimension(g, [&](size_t i) GAUSSKL_INLINE {
-      const V of_p = G::entry(g.at(p, kDiagonal, i));
-      const V of_q = G::entry(g.at(q, kDiagonal, i));
-      signs = hn::Or(signs, hn::NegMulAdd(splat<V>(0.5), of_q, of_p));
-      distance = hn::MulAdd(hn::AbsDiff(of_p, of_q), G::entry(g.at(q, kReciprocal, i)), distance);
+    V signs = fold(
+        g, 0,
+        [&](auto of) GAUSSKL_INLINE {
+          return hn::NegMulAdd(splat<V>(0.5), of(q, kDiagonal), of(p, kDiagonal));
+        },
+        [](auto a, auto b) GAUSSKL_INLINE { return hn::Or(a, b); });
+    const V distance = sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
+      return hn::AbsDiff(of(p, kDiagonal), of(q, kDiagonal)) * of(q, kReciprocal);
     });
-    if (g.dim() > 8)
-      signs = hn::Or(signs, splat<V>(0.25 * static_cast<double>(g.dim())) - distance);
+    signs = hn::Or(signs, splat<V>(0.25 * static_cast<double>(g.dim())) - distance);
     return hn::IfThenZeroElse(hn::IsNegative(signs), splat<V>(1));
   }
 
-  // The largest dq/dp, but for the first, which is a ratio of variances, and the last, which
-  // reaches no other column.
+  // The largest dq/dp.
   template <class G, class T>
   static HWY_INLINE auto shrinkage(G g, T* p, T* q) {
-    auto largest = splat<typename G::V>(0);
-    loop<G::kFixed>(1, g.dim() - 1, 1, [&](size_t j) GAUSSKL_INLINE {
-      largest = hn::Max(largest, G::entry(g.at(q, kPivot, j)) * G::entry(g.at(p, kReciprocal, j)));
-    });
-    return largest;
+    return largest_over_dimensions(
+        g, [&](auto of) GAUSSKL_INLINE { return of(q, kPivot) * of(p, kReciprocal); });
   }
 };
 
@@ -221,29 +251,28 @@ struct Precisions : Covariances {
 // With factors C, column j of Lp − Lq, times Cp[j][j], is Cp − Cq − Lq·(Cp − Cq)[j][j]. Nothing is
 // factored, so errors grow only with the square root of q's κ, and not with p's.
 struct CholeskyFactors : FactoredBase<CholeskyForm> {
-  // Times κ, this is the square of the κ at which factoring would err as much.
-  template <class T>
-  static constexpr T weight(size_t dim) {
-    const double ratio = solving_error(dim) / factoring_error(dim);
-    return static_cast<T>(ratio * ratio);
-  }
-
   template <class G, class T>
   static HWY_INLINE auto ready(G g, T* q, Spelling spelling) {
-    const T good = good_condition<T>(g.dim());
     if constexpr (std::is_same_v<T, double>) {
       // A factor is valid however thin it is.
-      CholeskyForm::check(g, q);
+      CholeskyForm::check(g, q, spelling);
       CholeskyForm::normalise(g, q);
-      return if_in_range(g, q, splat<typename G::V>(1));
+      return Condition(if_in_range(g, q, splat<typename G::V>(1)));
     } else {
-      return CholeskyForm::factor(g, q, spelling, good * good / weight<T>(g.dim()));
+      return CholeskyForm::factor(g, q, spelling);
     }
   }
 
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings /*spellings*/, V of_q) {
-    CholeskyForm::check(g, p);
+  static HWY_INLINE auto are_within(G g, T* /*p*/, T* q, const Question<V>& ask) {
+    const V root = ask.largest * splat<V>(factoring_error(g.dim()) / solving_error(g.dim()));
+    return hn::And(ask.other.bound <= ask.largest, is_within(g, q, ask.base, root * root));
+  }
+
+  template <class G, class T, class V>
+  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings,
+                                          Conditions<V>& known) {
+    CholeskyForm::check(g, p, spellings.other);
     as_step<G>([=]() GAUSSKL_INLINE {
       each_chunk(g, [&](size_t j) GAUSSKL_INLINE {
         const V root = get<G>(g.at(p, kDiagonal, j));
@@ -261,52 +290,33 @@ struct CholeskyFactors : FactoredBase<CholeskyForm> {
           const V change =
               hn::MulSub(get<G>(g.at(p, kGivenLower, i, j)), G::entry(g.at(p, kColumnSign, j)),
                          get<G>(g.at(q, kSavedLower, i, j)));
-          put(g.at(p, kDifference, i, j), hn::NegMulAdd(get<G>(g.at(q, kLower, i, j)),
-                                                        G::entry(g.at(p, kRootChange, j)), change));
+          put(g.at(p, kLower, i, j), hn::NegMulAdd(get<G>(g.at(q, kLower, i, j)),
+                                                   G::entry(g.at(p, kRootChange, j)), change));
         });
       });
     });
-    whiten_columns(g, q, p, kDifference);
+    whiten_columns(g, q, p, kLower);
+    known.other = Condition(if_in_range(g, p, splat<V>(0)));
     return as_step<G>([=]() GAUSSKL_INLINE {
       const TwiceKl<V> spreads = sum_with_gaps(
           g, p, q, [&](size_t j) GAUSSKL_INLINE { return get<G>(g.at(p, kTerms, j)); });
-      return Comparison<V>{spreads, if_in_range(g, p, of_q * splat<V>(weight<T>(g.dim()))),
-                           splat<V>(0)};
+      return Comparison<V>{spreads, splat<V>(1), splat<V>(0)};
     });
   }
 };
 
 // A diagonal q has L = I, so M is p's own triangle and no solve is left.
-struct DiagonalBase {
+struct DiagonalBase : EitherCondition {
   static constexpr bool kBaseIsP = false;
-  static constexpr bool kDiagonalQ = true;
 
   template <class G, class T>
   static HWY_INLINE auto ready(G g, T* q, Spelling spelling) {
-    return as_step<G>(
-        [=]() GAUSSKL_INLINE { return DiagonalMatrixForm::set_pivots(g, q, spelling); });
+    return Condition(as_step<G>(
+        [=]() GAUSSKL_INLINE { return DiagonalMatrixForm::set_pivots(g, q, spelling); }));
   }
   template <class G, class T>
   static HWY_INLINE auto means(G g, T* p, T* q) {
     return weighted_square(g, p, q, kReciprocal);
-  }
-
-  // Σk<i term(entry (i, k), k) for the chunk at row i.
-  template <class G, class T, class Weighted>
-  static HWY_INLINE auto row_squares(G g, T* p, size_t i, Weighted weighted) {
-    using V = typename G::V;
-    Block<V, 1, 1> sum;
-    sum(0, 0) = splat<V>(0);
-    const auto add = [&](size_t k) GAUSSKL_INLINE {
-      const V entry = G::below_diagonal(get<G>(g.at(p, kLower, i, k)), i, k);
-      sum(0, 0) = hn::MulAdd(weighted(entry, k), entry, sum(0, 0));
-    };
-    if constexpr (G::kAlongRows) {
-      sum.accumulate(0, std::min(g.dim(), i + G::N) - 1, g.dim() > kLargestLaneDim, add);
-    } else {
-      each_column(g, i, add);
-    }
-    return sum(0, 0);
   }
 
   // With the rows' squares in p's kTerms.
@@ -320,66 +330,86 @@ struct DiagonalBase {
 
 struct CovarianceAndDiagonal : DiagonalBase {
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    const V of_p = CovarianceForm::factor(g, p, spellings.other, good_condition<T>(g.dim()));
+  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings,
+                                          Conditions<V>& known) {
+    known.other = CovarianceForm::factor(g, p, spellings.other);
     return as_step<G>([=]() GAUSSKL_INLINE {
       each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-        const V squares = row_squares(g, p, i, [&](V entry, size_t k) GAUSSKL_INLINE {
-          return entry * G::entry(g.at(p, kPivot, k));
-        });
+        const V squares =
+            row_squares(g, p, i, is_large(g), [&](V entry, Place place) GAUSSKL_INLINE {
+              return entry * G::entry(in_block(g, p, kPivot, place));
+            });
         put(g.at(p, kTerms, i), squares);
         // The pivot is the diagonal less those squares.
         put(g.at(p, kPivotChange, i),
             get<G>(g.at(p, kDiagonal, i)) - get<G>(g.at(q, kPivot, i)) - squares);
       });
-      return Comparison<V>{spreads(g, p, q), larger_squared(of_p, of_q),
+      return Comparison<V>{spreads(g, p, q), splat<V>(1),
                            splat<V>(spellings.base.form == GAUSSKL_VARIANCE ? 0 : 1)};
     });
+  }
+
+  template <class G, class T, class V>
+  static HWY_INLINE auto are_within(G g, T* p, T* q, const Question<V>& ask) {
+    const auto ratio = [&](auto of)
+                           GAUSSKL_INLINE { return of(p, kDiagonal) * of(q, kReciprocal); };
+    const bool by_trace = is_large(g) && std::is_same_v<T, float>;
+    const T enough_trace = by_trace ? largest_trace(g, ask, sum_over_dimensions(g, ratio)) : 0;
+    return hn::And(ask.base.bound <= ask.largest,
+                   is_within(g, p, ask.other, ask.largest, enough_trace));
   }
 };
 
 struct CholeskyAndDiagonal : DiagonalBase {
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    CholeskyForm::check(g, p);
-    return as_step<G>([=]() GAUSSKL_INLINE {
+  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings,
+                                          Conditions<V>& known) {
+    CholeskyForm::check(g, p, spellings.other);
+    return as_step<G>([=, &known]() GAUSSKL_INLINE {
       each_row_chunk(g, [&](size_t i) GAUSSKL_INLINE {
         put(g.at(p, kTerms, i),
-            row_squares(g, p, i, [](V entry, size_t) GAUSSKL_INLINE { return entry; }));
+            row_squares(g, p, i, false, [](V entry, Place) GAUSSKL_INLINE { return entry; }));
       });
-      return finish(g, p, q, spellings, of_q);
+      return finish(g, p, q, spellings, known);
     });
   }
 
   // From p's kDiagonal, and the rows' squares in its kTerms.
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> finish(G g, T* p, T* q, Spellings spellings, V of_q) {
+  static HWY_INLINE Comparison<V> finish(G g, T* p, T* q, Spellings spellings,
+                                         Conditions<V>& known) {
     each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       const V root = get<G>(g.at(p, kDiagonal, i));
       put(g.at(p, kPivot, i), root * root);
       put(g.at(p, kPivotChange, i), hn::MulSub(root, root, get<G>(g.at(q, kPivot, i))));
     });
     const bool exact = HWY_NATIVE_FMA && spellings.base.form == GAUSSKL_VARIANCE;
-    return {spreads(g, p, q), if_in_range(g, p, of_q * of_q), splat<V>(exact ? 0 : 1)};
+    known.other = Condition(if_in_range(g, p, splat<V>(0)));
+    return {spreads(g, p, q), splat<V>(1), splat<V>(exact ? 0 : 1)};
   }
 };
 
 // As Precisions, where q's factor is I and so the difference is −Lp.
 struct PrecisionAndDiagonal : FactoredBase<CovarianceForm> {
   static constexpr bool kBaseIsP = true;
-  static constexpr bool kDiagonalQ = true;
 
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* q, T* p, Spellings spellings, V of_p) {
-    const V of_q = as_step<G>([=]() GAUSSKL_INLINE {
-      const V bound = DiagonalMatrixForm::set_pivots(g, q, spellings.other);
+  static HWY_INLINE Comparison<V> compare(G g, T* q, T* p, Spellings spellings,
+                                          Conditions<V>& known) {
+    const V bound = as_step<G>([=]() GAUSSKL_INLINE {
+      const V of_variances = DiagonalMatrixForm::set_pivots(g, q, spellings.other);
       each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
         put(g.at(q, kPivot, i), get<G>(g.at(q, kReciprocal, i)));
       });
       subtract_pivots(g, q, p);
-      return bound;
+      return of_variances;
     });
-    return {spreads_part(g, q, p, p, kLower), larger_squared(of_p, of_q), splat<V>(1)};
+    known.other = Condition(bound);
+    whiten_columns(g, p, p, kLower);
+    const V trace = inflation_from_terms(g, p);
+    const TwiceKl<V> spreads = spreads_part(g, q, p, p);
+    if constexpr (std::is_same_v<T, float>) tighten_by_trace(g, p, known.base, trace);
+    return {spreads, splat<V>(1), splat<V>(1)};
   }
   template <class G, class T>
   static HWY_INLINE auto means(G g, T* q, T* /*p*/) {
@@ -390,9 +420,9 @@ struct PrecisionAndDiagonal : FactoredBase<CovarianceForm> {
 // Each side is factored by its own form's policy.
 struct AnyForm {
   template <class G, class T>
-  static HWY_NOINLINE auto factor(G g, T* side, Spelling spelling, T enough) {
+  static HWY_NOINLINE auto factor(G g, T* side, Spelling spelling) {
     return with_matrix_form(spelling.form, [&]<class Form>(Form) GAUSSKL_INLINE {
-      return Form::factor(g, side, spelling, enough);
+      return Form::factor(g, side, spelling);
     });
   }
 };
@@ -403,19 +433,33 @@ struct MixedForms : FactoredBase<AnyForm> {
   }
 
   template <class G, class T, class V>
-  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings, V of_q) {
-    return compare_apart(g, p, q, ready(g, p, spellings.other), of_q);
+  static HWY_INLINE Comparison<V> compare(G g, T* p, T* q, Spellings spellings,
+                                          Conditions<V>& known) {
+    known.other = ready(g, p, spellings.other);
+    return compare_apart(g, p, q);
   }
 };
 
-// Adds the part from both sides' kMean.
+// Adds the part from both sides' kMean to the spreads'. Gives KL where it is sure to meet the
+// contract, and NaN elsewhere.
 template <class Method, class G, class T, class V>
-HWY_INLINE Comparison<V> with_means(G g, T* other, T* base, Comparison<V> comparison) {
+HWY_INLINE V guarded_kl(G g, T* other, T* base, const Comparison<V>& spreads,
+                        Conditions<V>& known) {
   each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
     put(g.at(other, kMean, i), get<G>(g.at(other, kMean, i)) - get<G>(g.at(base, kMean, i)));
   });
-  comparison.twice.sum += Method::means(g, other, base);
-  return comparison;
+  const V half = splat<V>(0.5);
+  const V pending = spreads.twice.pending.half_total();
+  const V kl = hn::MulAdd(spreads.twice.sum + Method::means(g, other, base), half, pending);
+  const Question<V> question{known.other,
+                             known.base,
+                             largest_kept(spreads, kl, g.dim()),
+                             kl,
+                             hn::MulAdd(spreads.twice.sum, half, pending),
+                             spreads.apart};
+  const auto kept = hn::And(question.largest > splat<V>(0), kl < splat<V>(kInfinity<T>));
+  return hn::IfThenElse(hn::And(kept, Method::are_within(g, other, base, question)), kl,
+                        hn::NaN(typename G::Tag()));
 }
 
 template <class Body>

@@ -10,6 +10,7 @@
 #include "full/direction.h"
 #include "full/kernels.h"
 #include "full/methods-inl.h"
+#include "full/plain_load-inl.h"
 #include "full/small/kernels.h"
 #include "full/stream-inl.h"
 
@@ -29,8 +30,9 @@ class SideRunner {
   // Results go from out[0]. Returns false if memory runs out.
   static HWY_NOINLINE bool run(G g, const DirectedPairs& pairs, T* out) {
     constexpr bool kAlwaysLarge = !G::kAlongRows && !G::kUnrolled && kLargestUnrolledDim != 0;
-    const SmallBuffer<T, kAlwaysLarge ? 1 : 2 * G{kLargestDimOnStack}.side_size()> memory(
-        2 * g.side_size());
+    constexpr size_t kMostOnStack = (G::kAlongRows ? 2 : 1) * kLargestDimOnStack;
+    const SmallBuffer<T, kAlwaysLarge ? 1 : 2 * G{kMostOnStack}.side_size()> memory(2 *
+                                                                                    g.side_size());
     if (memory.get() == nullptr) return false;
     SideRunner runner(g, pairs, memory.get());
     const auto kernel = with_method(pairs.p.form, pairs.q.form, []<class Method>(Method) {
@@ -51,9 +53,20 @@ class SideRunner {
 
  private:
   HWY_INLINE SideRunner(G g, const DirectedPairs& pairs, T* memory)
-      : g_(g), pairs_(pairs), other_(memory), base_(memory + g.side_size()) {}
+      : g_(g), pairs_(pairs), other_(memory), base_(memory + g.side_size()) {
+    // The padding must not be left to chance: a subnormal there would be slow.
+    if constexpr (G::kAlongRows) {
+      for (T* side : {other_, base_})
+        std::fill(g.at(side, kMean, 0), g.at(side, kWorkspace, 0), T{1});
+    }
+  }
 
-  HWY_NOINLINE void load(T* side, const Batch& batch, const Group<G::kPairs>& group) const {
+  HWY_NOINLINE void load(T* side, Spelling& spelling, const Batch& batch,
+                         const Group<G::kPairs>& group) const {
+    if constexpr (G::kAlongRows) {
+      spelling.checked_norm = load_plain(g_, side, batch, group.rows[0]);
+      if (spelling.checked_norm != 0) return;
+    }
     load_spread(g_, side, batch, group, batch.info().factor == Factor::upper);
     fetch_next_group(batch, group, pairs_.rows.end);
   }
@@ -64,20 +77,20 @@ class SideRunner {
     if constexpr (G::kAlongRows && std::is_same_v<Method, CholeskyAndDiagonal>) {
       if (g_.dim() > kLargestLaneDim) {
         stream_factor(g_, other_, other, group.rows[0]);
-        return Method::finish(g_, other_, base_, spellings, of_base_);
+        return Method::finish(g_, other_, base_, spellings, known_);
       }
     }
     const bool was_ready = other_is_ready_ && other.spread.is_fixed();
-    if (!was_ready) load(other_, other, group);
+    if (!was_ready) load(other_, spellings.other, other, group);
     if constexpr (requires { Method::are_apart(g_, other_, base_); }) {
       other_is_ready_ = Method::are_apart(g_, other_, base_);
       if (other_is_ready_) {
-        if (!was_ready) of_other_ = Method::ready(g_, other_, spellings.other);
-        return compare_apart(g_, other_, base_, of_other_, of_base_);
+        if (!was_ready) known_.other = Method::ready(g_, other_, spellings.other);
+        return compare_apart(g_, other_, base_);
       }
-      if (was_ready) load(other_, other, group);
+      if (was_ready) load(other_, spellings.other, other, group);
     }
-    return Method::compare(g_, other_, base_, spellings, of_base_);
+    return Method::compare(g_, other_, base_, spellings, known_);
   }
 
   // What depends only on shared spreads is done for the first group alone.
@@ -85,30 +98,29 @@ class SideRunner {
   void compute(const Group<G::kPairs>& group, T* out) {
     const Batch& other = Method::kBaseIsP ? pairs_.q : pairs_.p;
     const Batch& base = Method::kBaseIsP ? pairs_.p : pairs_.q;
-    const Spellings spellings{{other.form, other.spread.type}, {base.form, base.spread.type}};
+    Spellings spellings{{other.form, other.spread.type},
+                        {base.form, base.spread.type, std::is_base_of_v<Covariances, Method>}};
     const bool new_base = is_first_ || !base.spread.is_fixed();
     if (new_base) {
-      load(base_, base, group);
-      of_base_ = Method::ready(g_, base_, spellings.base);
+      load(base_, spellings.base, base, group);
+      known_.base = Method::ready(g_, base_, spellings.base);
     }
     if (new_base || !other.spread.is_fixed())
       comparison_ = compare<Method>(other, group, spellings);
     if (is_first_ || !base.mean.is_fixed()) load_array(g_, base_, kMean, base.mean, group);
     load_array(g_, other_, kMean, other.mean, group);
     is_first_ = false;
-    hn::StoreU(if_accurate(with_means<Method>(g_, other_, base_, comparison_), g_.dim()),
-               typename G::Tag(), out);
+    hn::StoreU(guarded_kl<Method>(g_, other_, base_, comparison_, known_), typename G::Tag(), out);
   }
 
-  V of_base_{};
-  V of_other_{};
+  Conditions<V> known_;
   Comparison<V> comparison_{};
   G g_;
   const DirectedPairs& pairs_;
   T* other_;
   T* base_;
   bool is_first_ = true;
-  bool other_is_ready_ = false;  // whether it holds its own factor, and of_other_ its bound
+  bool other_is_ready_ = false;  // whether it holds its own factor, and known_.other its bound
 };
 
 // KL in one direction, from out[0]. Returns false if memory runs out.
@@ -121,8 +133,13 @@ HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out) {
     using Unrolled = AcrossLanes<Tag<T>, kLargestUnrolledDim, false>;
     if (dim <= kLargestUnrolledDim) return SideRunner<Unrolled>::run({dim}, pairs, out);
   }
-  // A few large matrices would leave most lanes idle.
-  const auto are_few = [&](size_t count) { return dim > kLargestDimOnStack && 6 * count < dim; };
+  // A matrix alone takes about this over the dim times as long as one in a full group.
+  constexpr size_t kLanesGain = std::is_same_v<T, float> ? 68 : 42;
+  const bool shares_spreads = pairs.p.spread.is_fixed() && pairs.q.spread.is_fixed();
+  const auto are_few = [&](size_t count) {
+    if (dim <= kLargestDimOnStack || (shares_spreads && count >= kLanes<T>)) return false;
+    return kLanesGain * std::min(count, kLanes<T>) < dim * kLanes<T>;
+  };
   size_t across = dim > kLargestLaneDim || are_few(pairs.wanted()) ? 0 : pairs.rows.size();
   if (pairs.set == nullptr && are_few(across % kLanes<T>)) across -= across % kLanes<T>;
   DirectedPairs first = pairs;

@@ -13,37 +13,86 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Forward substitution, x[i] = b[i] − Σk<i A[i][k]·x[k], on `count` rows from `begin`. It returns
-// nothing but calls done(i, chunk, x). The callers supply
-//     known(i, chunk)   where x[i] is kept      given(i, chunk)   b[i]
-//     a(first, r, k)    A[first + r][k]
-template <class G, size_t kChunks, class Count, class Known, class Given, class A, class Done>
-HWY_INLINE void substitute(size_t begin, Count count, bool in_runs, Known known, Given given, A a,
-                           Done done) {
+// Forward substitution, x[i] = b[i] − Σk<i A[i][k]·x[k], on `count` rows from `begin`. In the first
+// kNarrowRows of them, only the first chunk is not zero. A system has
+//     kMultiplies                           for x[i] = b[i] + Σk<i A[i][k]·b[k], with b as known
+//     known(first)                          where x[first] is kept, with later rows kRowStep apart
+//     given(first, r, chunk)                b[first + r]
+//     coefficients(first, k)                a function of r and j that gives A[first + r][k + j]
+//     done(first, r, chunk, x, ends_block)  takes x[first + r]
+template <class G, size_t kChunks, size_t kNarrowRows, class Count, class System>
+HWY_INLINE void substitute(size_t begin, Count count, bool in_runs, System& system) {
   using V = typename G::V;
-  constexpr size_t kLines = HWY_MAX_BYTES >= 64 ? 8 : 4;
-  each_block_of<kLines, true>(count, [&](size_t offset, auto width) GAUSSKL_INLINE {
-    const size_t first = begin + offset;
-    Block<V, width, kChunks> x;
-    x.each([&](size_t r, size_t c) GAUSSKL_INLINE { x(r, c) = given(first + r, c); });
-    if constexpr (!G::kUnrolled) {
-      x.accumulate(begin, first, in_runs, [&](size_t k) GAUSSKL_INLINE {
-        x.each([&](size_t r, size_t c) GAUSSKL_INLINE {
-          x(r, c) = hn::NegMulAdd(a(first, r, k), get<G>(known(k, c)), x(r, c));
+  const auto chunk_at = [](auto* row, size_t r, size_t c) GAUSSKL_INLINE {
+    return row + static_cast<ptrdiff_t>(r) * System::kRowStep + c * G::N;
+  };
+  const auto with_term = [](V a, V known, V x) GAUSSKL_INLINE {
+    return System::kMultiplies ? hn::MulAdd(a, known, x) : hn::NegMulAdd(a, known, x);
+  };
+  each_block_of<(HWY_MAX_BYTES >= 64 ? 8 : 4), true>(
+      count, [&](size_t offset, auto width) GAUSSKL_INLINE {
+        const size_t first = begin + offset;
+        Block<V, width, kChunks> x;
+        x.each([&](size_t r, size_t c) GAUSSKL_INLINE { x(r, c) = system.given(first, r, c); });
+        if constexpr (!G::kUnrolled) {
+          const auto subtract = [&](auto& block, size_t lowest, size_t highest) GAUSSKL_INLINE {
+            const auto* known = system.known(lowest);
+            const auto a = system.coefficients(first, lowest);
+            block.accumulate(highest - lowest, in_runs, [&](size_t k) GAUSSKL_INLINE {
+              block.each([&](size_t r, size_t c) GAUSSKL_INLINE {
+                block(r, c) = with_term(a(r, k), get<G>(chunk_at(known, k, c)), block(r, c));
+                if (G::kAlongRows && c + 1 == kChunks) keep_order();
+              });
+            });
+          };
+          // Fewer chains than these would only wait.
+          constexpr size_t kNarrow = width >= 8 ? kNarrowRows : 0;
+          const size_t wide_from = std::min(first, begin + kNarrow);
+          if constexpr (kNarrow != 0) {
+            Block<V, width, 1> narrow;
+            repeat<width>([&](size_t r) GAUSSKL_INLINE { narrow(r, 0) = x(r, 0); });
+            subtract(narrow, begin, wide_from);
+            repeat<width>([&](size_t r) GAUSSKL_INLINE { x(r, 0) = narrow(r, 0); });
+          }
+          subtract(x, wide_from, first);
+        }
+        const auto a = system.coefficients(first, first);
+        repeat<width>([&](size_t r) GAUSSKL_INLINE {
+          x.each(
+              [&](size_t later, size_t c) GAUSSKL_INLINE {
+                const V known = System::kMultiplies ? system.given(first, r, c) : x(r, c);
+                x(later, c) = with_term(a(later, r), known, x(later, c));
+              },
+              r + 1);
+          repeat<kChunks>([&](size_t c) GAUSSKL_INLINE {
+            if constexpr (!G::kUnrolled && !System::kMultiplies)
+              put(chunk_at(system.known(first), r, c), x(r, c));
+            system.done(first, r, c, x(r, c), r + 1 == width);
+          });
         });
       });
-    }
-    repeat<width>([&](size_t r) GAUSSKL_INLINE {
-      x.each(
-          [&](size_t later, size_t c) GAUSSKL_INLINE {
-            x(later, c) = hn::NegMulAdd(a(first, later, first + r), x(r, c), x(later, c));
-          },
-          r + 1);
-      repeat<kChunks>([&](size_t c) GAUSSKL_INLINE {
-        if constexpr (!G::kUnrolled) put(known(first + r, c), x(r, c));
-        done(first + r, c, x(r, c));
-      });
-    });
+}
+
+// The coefficients of a system with a side's L.
+template <class G, class T>
+HWY_INLINE auto lower_coefficients(G g, T* side, size_t first, size_t k) {
+  const T* const from = in_block(g, side, kLower, {first, k, 0, 0});
+  return [=](size_t r, size_t j) GAUSSKL_INLINE {
+    return G::entry(from + r * g.row_step(kLower) + j * g.column_step(kLower));
+  };
+}
+
+// Gives column j of a square with a vector's lanes on each side to store(j, vector), for at least
+// the first `count`. Row i comes in
+// pieces, as piece(tag, i, first column).
+template <class T, class Piece, class Store>
+HWY_INLINE void transpose_tile(size_t count, Piece piece, Store store) {
+  const hn::CappedTag<T, (kMovesTwoBlocks<Tag<T>> ? 2 : 1) * kBlockColumns<T>> part;
+  loop<true>(0, kLanes<T>, hn::MaxLanes(part), [&](size_t first) GAUSSKL_INLINE {
+    if (first > 0 && first >= count) return;
+    transpose_pieces(
+        part, [&](size_t i) GAUSSKL_INLINE { return piece(part, i, first); },
+        [&](size_t j, Vec<T> v) GAUSSKL_INLINE { store(first + j, v); });
   });
 }
 
@@ -57,6 +106,7 @@ struct Columns {
   T* side;
   Triangle triangle;
   size_t left;
+  T* less;  // if not null, its kLower is subtracted
 
   [[nodiscard]] HWY_INLINE size_t column(size_t c) const { return left + c * G::kChunkRows; }
   [[nodiscard]] HWY_INLINE size_t first_row() const { return G::kAlongRows ? left : left + 1; }
@@ -64,27 +114,51 @@ struct Columns {
     return workspace(g, side) + (i * G::kSolveChunks + c) * G::N;
   }
 
-  // Their entries in row i. Along rows, `gather` must have put them in the workspace.
-  [[nodiscard]] HWY_INLINE typename G::V row(size_t i, size_t c) const {
-    const auto chunk =
-        get<G>(G::kAlongRows ? in_workspace(i, c) : g.at(side, triangle, i, column(c)));
-    return !G::kAlongRows && c == 0 ? chunk : G::left_of_diagonal(chunk, i, column(c));
+  // Their entries in row first + r. Along rows, `gather` must have put them in the workspace.
+  [[nodiscard]] HWY_INLINE typename G::V row(size_t first, size_t r, size_t c) const {
+    if constexpr (G::kAlongRows)
+      return get<G>(opaque(in_workspace(first, 0)) + r * kCount + c * G::N);
+    auto chunk = get<G>(in_block(g, side, triangle, {first, left, r, c}));
+    if (less != nullptr) chunk -= get<G>(in_block(g, less, kLower, {first, left, r, c}));
+    return c == 0 ? chunk : G::left_of_diagonal(chunk, first + r, column(c));
   }
 
   HWY_NOINLINE void gather() const {
-    for (size_t top = left; top < g.dim(); top += kCount) {
+    const Columns self = *this;
+    for (size_t top = left; top < self.g.dim(); top += G::N) {
       for (size_t c = 0; c < G::kSolveChunks; ++c) {
-        const auto* first =
-            reinterpret_cast<const std::byte*>(g.at(side, triangle, top, column(c)));
-        transpose_rows<T>([=](size_t lane) { return first + lane * kCount * sizeof(T); }, kCount,
-                          in_workspace(top, c), kCount);
+        T* const out = self.in_workspace(top, c);
+        if (self.column(c) > top) {
+          repeat<G::N>([&](size_t i)
+                           GAUSSKL_INLINE { put(out + i * kCount, splat<typename G::V>(0)); });
+          continue;
+        }
+        const T* const from = self.g.at(self.side, self.triangle, top, self.column(c));
+        const auto store = [&](size_t i, auto row) GAUSSKL_INLINE { put(out + i * kCount, row); };
+        const auto piece = [&](auto d, size_t k, size_t i)
+                               GAUSSKL_INLINE { return hn::Load(d, from + k * kCount + i); };
+        if (less == nullptr) {
+          transpose_tile<T>(self.g.dim() - top, piece, store);
+        } else {
+          const T* const other = self.g.at(less, kLower, top, self.column(c));
+          transpose_tile<T>(
+              self.g.dim() - top,
+              [&](auto d, size_t k, size_t i)
+                  GAUSSKL_INLINE { return piece(d, k, i) - hn::Load(d, other + k * kCount + i); },
+              store);
+        }
+        if (self.column(c) == top) {
+          repeat<G::N>([&](size_t i) GAUSSKL_INLINE {
+            store(i, G::left_of_diagonal(get<G>(out + i * kCount), i, 0));
+          });
+        }
       }
     }
   }
 
   // Writes the workspace to the same columns of kInverse.
   HWY_NOINLINE void scatter_to_inverse() const {
-    for (size_t i = first_row(); i < round_up(g.dim(), G::kPanelRows); i += G::kChunkRows) {
+    for (size_t i = first_row(); i < g.dim(); i += G::kChunkRows) {
       if constexpr (G::kAlongRows) {
         const auto row = [&](size_t lane) {
           return reinterpret_cast<const std::byte*>(in_workspace(i + lane, 0));
@@ -101,7 +175,7 @@ struct Columns {
 // Calls sums(columns, rows, totals) on the groups of a triangle's columns, with the number of rows
 // that each has, and stores the totals in the side's kTerms.
 template <class G, class T, class Sums>
-HWY_INLINE void total_each_column(G g, T* side, Triangle triangle, Sums sums) {
+HWY_INLINE void total_each_column(G g, T* side, Triangle triangle, T* less, Sums sums) {
   using V = typename G::V;
   const auto group = [&](Columns<G> columns, auto rows) GAUSSKL_INLINE {
     if constexpr (G::kAlongRows) columns.gather();
@@ -114,64 +188,121 @@ HWY_INLINE void total_each_column(G g, T* side, Triangle triangle, Sums sums) {
     });
   };
   if constexpr (G::kUnrolled) {
-    unroll_to_dim(
-        g, [&](auto rows) GAUSSKL_INLINE { group({g, side, triangle, g.dim() - 1 - rows}, rows); });
+    unroll_to_dim(g, [&](auto rows) GAUSSKL_INLINE {
+      group({g, side, triangle, g.dim() - 1 - rows, less}, rows);
+    });
   } else {
     loop<false>(0, g.dim(), Columns<G>::kCount, [&](size_t left) GAUSSKL_INLINE {
-      const Columns<G> columns{g, side, triangle, left};
+      const Columns<G> columns{g, side, triangle, left, less};
       group(columns, g.dim() - columns.first_row());
     });
   }
 }
 
+// L·X = B for some columns of B, with each column's Σi X[i][j]²/d[i] left in `totals`.
+template <class G>
+struct ColumnSystem {
+  using T = typename G::T;
+  using V = typename G::V;
+  static constexpr bool kMultiplies = false;
+  static constexpr ptrdiff_t kRowStep = G::kSolveChunks * G::N;
+
+  Columns<G> b;
+  T* solver;
+  T* solution;  // in unrolled code, where a row of X goes, or null
+  bool in_runs;
+  V* totals;
+  V carried[G::kSolveChunks];
+
+  [[nodiscard]] HWY_INLINE T* known(size_t first) const { return opaque(b.in_workspace(first, 0)); }
+  [[nodiscard]] HWY_INLINE V given(size_t first, size_t r, size_t c) const {
+    return b.row(first, r, c);
+  }
+  [[nodiscard]] HWY_INLINE auto coefficients(size_t first, size_t k) const {
+    return lower_coefficients(b.g, solver, first, k);
+  }
+  HWY_INLINE void done(size_t first, size_t r, size_t c, V x, bool ends_block) {
+    if (G::kUnrolled && (!G::kFixed || solution != nullptr))
+      put(solution + (first + r - b.left) * G::N, x);
+    const V reciprocal = G::entry(in_block(b.g, solver, kReciprocal, {0, first, 0, r}));
+    totals[c] = hn::MulAdd(x * reciprocal, x, totals[c]);
+    if (ends_block && in_runs) carry(totals[c], carried[c]);
+  }
+};
+
 // With L and d from `solver` and B a triangle of `side`, forms X = L⁻¹·B, and gives each column's
 // Σi X[i][j]²/d[i] to the side's kTerms. For B = L − I, X is I − L⁻¹, which `inverts` stores.
+// B may be that triangle less the kLower of `less`.
 template <class G, class T>
-HWY_INLINE void whiten_columns(G g, T* solver, T* side, Triangle triangle, bool inverts = false) {
+HWY_INLINE void whiten_columns(G g, T* solver, T* side, Triangle triangle, bool inverts = false,
+                               T* less = nullptr) {
   using V = typename G::V;
   as_step<G>([=]() GAUSSKL_INLINE {
-    total_each_column(g, side, triangle, [&](Columns<G> b, auto rows, V* totals) GAUSSKL_INLINE {
-      V lost[G::kSolveChunks];
-      repeat<G::kSolveChunks>([&](size_t c) GAUSSKL_INLINE { lost[c] = splat<V>(0); });
-      // Unrolled code stores either way, since a branch would double it.
+    const auto sums = [&](Columns<G> b, auto rows, V* totals) GAUSSKL_INLINE {
+      // Code that serves many dims stores either way, since a branch would double it.
       alignas(kCacheLine) T unwanted[G::N * std::max<size_t>(G::kCapacity, 1)];
-      T* const solution = inverts ? g.at(side, kInverse, b.left, b.left) : unwanted;
-      const bool compensates = G::kAlongRows && g.dim() > kLargestLaneDim;
-      substitute<G, G::kSolveChunks>(
-          b.first_row(), rows, compensates,
-          [&](size_t i, size_t c) GAUSSKL_INLINE { return b.in_workspace(i, c); },
-          [&](size_t i, size_t c) GAUSSKL_INLINE { return b.row(i, c); },
-          [&](size_t first, size_t r, size_t k)
-              GAUSSKL_INLINE { return block_entry(g, solver, kLower, first, r, k); },
-          [&](size_t i, size_t c, V x) GAUSSKL_INLINE {
-            if (G::kUnrolled && (inverts || !G::kFixed)) put(solution + (i - b.left) * G::N, x);
-            const V weighted = x * G::entry(g.at(solver, kReciprocal, i));
-            if (!compensates) return void(totals[c] = hn::MulAdd(weighted, x, totals[c]));
-            const V term = hn::MulAdd(weighted, x, lost[c]);
-            const V sum = totals[c] + term;
-            lost[c] = term - (sum - totals[c]);
-            totals[c] = sum;
-          });
+      T* const solution = inverts     ? g.at(side, kInverse, b.left, b.left)
+                          : G::kFixed ? nullptr
+                                      : unwanted;
+      const bool in_runs = is_large(g);
+      ColumnSystem<G> system{b, solver, solution, in_runs, totals, {}};
+      repeat<G::kSolveChunks>([&](size_t c) GAUSSKL_INLINE { system.carried[c] = splat<V>(0); });
+      substitute<G, G::kSolveChunks, G::kAlongRows ? G::N : 0>(b.first_row(), rows, in_runs,
+                                                               system);
+      if (in_runs)
+        repeat<G::kSolveChunks>([&](size_t c) GAUSSKL_INLINE { totals[c] += system.carried[c]; });
       if constexpr (!G::kUnrolled) {
         if (inverts) b.scatter_to_inverse();
       }
-    });
+    };
+    total_each_column(g, side, triangle, less, sums);
   });
+}
+
+// Σk<i weighted(entry, place)·entry over a side's kLower, for the chunk at row i.
+template <class G, class T, class Weighted>
+HWY_INLINE typename G::V row_squares(G g, T* side, size_t i, bool in_runs, Weighted weighted) {
+  using V = typename G::V;
+  // Fewer sums would wait for themselves.
+  constexpr size_t kSums = std::min<size_t>(4, G::N);
+  Block<V, kSums, 1> sums;
+  sums.each([&](size_t r, size_t) GAUSSKL_INLINE { sums(r, 0) = splat<V>(0); });
+  each_place<kSums>(
+      g, i, [&](size_t count, auto step) GAUSSKL_INLINE { sums.accumulate(count, in_runs, step); },
+      [&](Place place, auto below) GAUSSKL_INLINE {
+        const V entry = below(get<G>(in_block(g, side, kLower, place)));
+        V& sum = sums(place.across % kSums, 0);
+        sum = hn::MulAdd(weighted(entry, place), entry, sum);
+      });
+  sums.each([&](size_t r, size_t) GAUSSKL_INLINE { sums(0, 0) += sums(r, 0); }, 1);
+  return sums(0, 0);
 }
 
 // Σ Sii·(S⁻¹)ii, which says how much a factored matrix magnifies rounding errors, whatever its
-// units. With `inverts`, it fills kInverse too.
+// units. whiten_columns must have solved the side's own kLower.
+template <class G, class T>
+HWY_INLINE typename G::V inflation_from_terms(G g, T* side) {
+  return sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
+    return (of(side, kTerms) + of(side, kReciprocal)) * of(side, kDiagonal);
+  });
+}
+
+// The same, from the start. With `inverts`, it fills kInverse too.
 template <class G, class T>
 HWY_INLINE typename G::V total_inflation(G g, T* side, bool inverts) {
   whiten_columns(g, side, side, kLower, inverts);
-  each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
-    const auto inverse = get<G>(g.at(side, kTerms, i)) + get<G>(g.at(side, kReciprocal, i));
-    put(g.at(side, kTerms, i), inverse * get<G>(g.at(side, kDiagonal, i)));
-  });
-  return sum_of_terms(g, side);
+  return inflation_from_terms(g, side);
 }
 
-// xᵀ·S⁻¹·x = Σ z[i]²/d[i], with S from `solver`, and x the kMean of `side`, which may become z =
+// Σ x[i]²·weight[i], with x the kMean of `side`.
+template <class G, class T>
+HWY_INLINE typename G::V weighted_square(G g, T* side, T* weights, SideArray array) {
+  return sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
+    return of(side, kMean) * of(weights, array) * of(side, kMean);
+  });
+}
+
+// xᵀ·S⁻¹·x = Σ z[i]²/d[i], with S from `solver`, and x the kMean of `side`, which becomes z =
 // L⁻¹·x.
 template <class G, class T>
 HWY_INLINE typename G::V whitened_square(G g, T* solver, T* side) {
@@ -179,42 +310,49 @@ HWY_INLINE typename G::V whitened_square(G g, T* solver, T* side) {
   return as_step<G>([=]() GAUSSKL_INLINE {
     // Unrolled code keeps z in registers, since each row waits for the one before.
     V kept[std::max<size_t>(G::kCapacity, 1)];
-    V sum = splat<V>(0);
-    each_panel(g, [&](size_t top, [[maybe_unused]] auto columns) GAUSSKL_INLINE {
-      const auto row_of = [&](size_t c) GAUSSKL_INLINE { return top + c * G::kChunkRows; };
-      Block<V, 1, G::kChunks> z;
-      z.each([&](size_t, size_t c)
-                 GAUSSKL_INLINE { z(0, c) = get<G>(g.at(side, kMean, row_of(c))); });
-      const auto subtract = [&](size_t k) GAUSSKL_INLINE {
+    each_row(g, [&](size_t i, auto) GAUSSKL_INLINE {
+      V z = get<G>(g.at(side, kMean, i));
+      each_column(g, i, [&](size_t k) GAUSSKL_INLINE {
         const V known = G::kUnrolled ? kept[k] : G::entry(g.at(side, kMean, k));
-        z.each([&](size_t, size_t c) GAUSSKL_INLINE {
-          z(0, c) = hn::NegMulAdd(get<G>(g.at(solver, kLower, row_of(c), k)), known, z(0, c));
-        });
-      };
-      const auto store = [&]() GAUSSKL_INLINE {
-        z.each([&](size_t, size_t c)
-                   GAUSSKL_INLINE { put(g.at(side, kMean, row_of(c)), z(0, c)); });
-      };
-      if constexpr (G::kAlongRows) {
-        z.accumulate(0, top, g.dim() > kLargestLaneDim, subtract);
-        for (size_t k = top; k + 1 < columns; ++k) store(), subtract(k);
-      } else {
-        each_column(g, top, subtract);
-      }
-      if constexpr (G::kUnrolled) {
-        kept[top] = z(0, 0);
-        const V term = z(0, 0) * G::entry(g.at(solver, kReciprocal, top)) * z(0, 0);
-        sum = top == 0 ? term : sum + term;
-        return;
-      }
-      store();
-      z.each([&](size_t, size_t c) GAUSSKL_INLINE {
-        const V weighted = z(0, c) * get<G>(g.at(solver, kReciprocal, row_of(c)));
-        put(g.at(side, kTerms, row_of(c)), weighted * z(0, c));
+        z = hn::NegMulAdd(get<G>(g.at(solver, kLower, i, k)), known, z);
       });
+      if constexpr (G::kUnrolled) kept[i] = z;
+      put(g.at(side, kMean, i), z);
     });
-    return G::kUnrolled ? sum : sum_of_terms(g, side);
+    return weighted_square(g, side, solver, kReciprocal);
   });
+}
+
+template <class T>
+HWY_NOINLINE Vec<T> whitened_square(AlongRows<T> g, T* solver, T* side) {
+  using G = AlongRows<T>;
+  using V = Vec<T>;
+  for (size_t panel = 0; panel * G::kPanelRows < g.dim(); ++panel) {
+    const size_t top = panel * G::kPanelRows;
+    const size_t rows = g.dim() - top;
+    // A second chunk that is all padding was never written, so the first is read in its place.
+    const size_t second = rows > G::N ? G::N : 0;
+    const T* const lower = opaque(g.at(solver, kLower, top, 0));
+    T* const means = g.at(side, kMean, 0);
+    Block<V, 1, 2> z{{{get<G>(means + top), get<G>(means + top + second)}}};
+    const auto subtract = [&](const T* column, size_t from, V known) GAUSSKL_INLINE {
+      loop<true>(from, 2, 1, [&](size_t c) GAUSSKL_INLINE {
+        z(0, c) = hn::NegMulAdd(get<G>(column + c * second), known, z(0, c));
+      });
+    };
+    z.accumulate(top, is_large(g), [&](size_t k) GAUSSKL_INLINE {
+      subtract(lower + k * G::kPanelRows, 0, G::entry(means + k));
+    });
+    repeat_while<G::kPanelRows - 1>([&](auto k) GAUSSKL_INLINE {
+      if (k + 1 == rows) return false;
+      subtract(opaque(lower + top * G::kPanelRows) + k * G::kPanelRows, (k + 1) / G::N,
+               broadcast_lane<k % G::N>(z(0, k / G::N)));
+      return true;
+    });
+    put(means + top + second, z(0, 1));
+    put(means + top, z(0, 0));
+  }
+  return weighted_square(g, side, solver, kReciprocal);
 }
 
 // xᵀ·S·x = Σ d[j]·(Lᵀ·x)[j]², with S from `side`, and x the kMean of `source`.
@@ -222,25 +360,27 @@ template <class G, class T>
 HWY_INLINE typename G::V quadratic_form(G g, T* side, T* source) {
   using V = typename G::V;
   return as_step<G>([=]() GAUSSKL_INLINE {
-    total_each_column(g, side, kLower, [&](Columns<G> l, auto rows, V* totals) GAUSSKL_INLINE {
-      Block<V, 1, G::kSolveChunks> y;
-      y.each([&](size_t, size_t c) GAUSSKL_INLINE { y(0, c) = splat<V>(0); });
-      const auto add = [&](size_t offset) GAUSSKL_INLINE {
-        const size_t i = l.first_row() + offset;
-        y.each([&](size_t, size_t c) GAUSSKL_INLINE {
-          y(0, c) = hn::MulAdd(l.row(i, c), G::entry(g.at(source, kMean, i)), y(0, c));
-        });
-      };
-      if constexpr (G::kAlongRows) {
-        y.accumulate(0, rows, g.dim() > kLargestLaneDim, add);
-      } else {
-        loop<G::kUnrolled>(0, rows, 1, add);
-      }
-      y.each([&](size_t, size_t c) GAUSSKL_INLINE {
-        const V whole = y(0, c) + get<G>(g.at(source, kMean, l.column(c)));
-        totals[c] = whole * get<G>(g.at(side, kPivot, l.column(c))) * whole;
-      });
-    });
+    total_each_column(g, side, kLower, static_cast<T*>(nullptr),
+                      [&](Columns<G> l, auto rows, V* totals) GAUSSKL_INLINE {
+                        Block<V, 1, G::kSolveChunks> y;
+                        y.each([&](size_t, size_t c) GAUSSKL_INLINE { y(0, c) = splat<V>(0); });
+                        const auto add = [&](size_t offset) GAUSSKL_INLINE {
+                          const size_t i = l.first_row() + offset;
+                          y.each([&](size_t, size_t c) GAUSSKL_INLINE {
+                            y(0, c) = hn::MulAdd(l.row(i, 0, c), G::entry(g.at(source, kMean, i)),
+                                                 y(0, c));
+                          });
+                        };
+                        if constexpr (G::kAlongRows) {
+                          y.accumulate(rows, is_large(g), add);
+                        } else {
+                          loop<G::kUnrolled>(0, rows, 1, add);
+                        }
+                        y.each([&](size_t, size_t c) GAUSSKL_INLINE {
+                          const V whole = y(0, c) + get<G>(g.at(source, kMean, l.column(c)));
+                          totals[c] = whole * get<G>(g.at(side, kPivot, l.column(c))) * whole;
+                        });
+                      });
     return sum_of_terms(g, side);
   });
 }

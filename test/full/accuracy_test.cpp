@@ -192,6 +192,82 @@ TEST_CASE("ill-conditioning that no pivot shows is found") {
   }
 }
 
+TEST_CASE("a thin direction on one side alone is found, however far apart the two are") {
+  for (const int32_t form : {GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX}) {
+    for (const size_t dim : {24, 70}) {
+      const auto round =
+          symmetric_matrix(form, dim, [](size_t i, size_t j) { return i == j ? 1.7 : 0; });
+      const auto variances = Factors(dim, 1).as<float>(GAUSSKL_VARIANCE);
+      for (const double variance : {3e-2, 1e-3, 1e-5, 1e-6}) {
+        const auto thin = symmetric_matrix(form, dim, [&](size_t i, size_t j) {
+          return (i == j ? 1 : 0) - (1 - variance) / static_cast<double>(dim);
+        });
+        CAPTURE(form);
+        CAPTURE(dim);
+        CAPTURE(variance);
+        CHECK(worst_excess(thin, round) <= 1);
+        CHECK(worst_excess(round, thin) <= 1);
+        CHECK(worst_excess(thin, variances) <= 1);
+      }
+    }
+  }
+}
+
+// Bounds on κ are tightened only as far as each pair needs, and a shared matrix keeps them.
+TEST_CASE("at the guard's edge, a pair's bits do not depend on the pairs before it") {
+  Random random(8);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {20, 52}) {
+      for (const double step : {0.5, 0.7, 0.9, 1.1}) {
+        const Factors one = Factors(dim, 1).moved(random, 1, step);
+        const auto shared = one.as<float>(form);
+        for (const int32_t partner_form : {form, int32_t{GAUSSKL_VARIANCE}}) {
+          auto partners = one.as<float>(partner_form).repeat(0, 20);
+          for (size_t row = 0; row < partners.count(); ++row) {
+            const auto partner =
+                one.moved(random, std::pow(10, random.uniform(-3, 0.5)), row % 2 == 0 ? 1e-3 : 0.4)
+                    .as<float>(partner_form);
+            std::ranges::copy(partner.mean, &partners.mean[row * dim]);
+            std::ranges::copy(partner.spread, &partners.spread[row * partners.length()]);
+          }
+          std::vector<float> as_p;
+          std::vector<float> as_q;
+          for (size_t row = 0; row < partners.count(); ++row) {
+            as_p.push_back(values_of(shared.view(), partners.repeat(row, 1).view())[0]);
+            as_q.push_back(values_of(partners.repeat(row, 1).view(), shared.view())[0]);
+          }
+          CAPTURE(form);
+          CAPTURE(dim);
+          CAPTURE(step);
+          CHECK(same_bits(values_of(shared.view(), partners.view()), as_p));
+          CHECK(same_bits(values_of(partners.view(), shared.view()), as_q));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("one entry out of place is found anywhere in a large matrix", T, float, double) {
+  Random random(9);
+  for (const int32_t form : kFullForms) {
+    for (const size_t dim : {21, 51}) {
+      const auto good = Factors(dim, 1).moved(random, 1, 0.5).as<T>(form);
+      const bool is_upper = form == GAUSSKL_UPPER_CHOLESKY;
+      size_t missed = 0;
+      for (size_t i = 1; i < dim; ++i) {
+        for (size_t k = 0; k < i; ++k) {
+          auto bad = good;
+          bad.spread[is_upper ? i * dim + k : k * dim + i] += T{0.25};
+          missed += kl_sum(bad.view(), standard_normal).status.ok() ? 1 : 0;
+        }
+      }
+      CAPTURE(form);
+      CAPTURE(dim);
+      CHECK(missed == 0);
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("a p that is tiny or huge beside q meets the bound", T, float, double) {
   Random random(6);
   for (const int32_t form : kFullForms) {
