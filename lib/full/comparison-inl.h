@@ -36,7 +36,7 @@ class RatioGaps {
 
   RatioGaps() = default;
   HWY_INLINE RatioGaps(V ratio, V u)
-      : product_(ratio), sum_(u), squares_(u * u), cross_(splat<V>(0)) {}
+      : product_(ratio), sum_(u), squares_(u * u), cross_(splat<V>(-0.0)) {}
 
   // From Π r, Σu, Σu² and c themselves.
   HWY_INLINE RatioGaps(V product, V sum, V squares, V cross)
@@ -96,6 +96,48 @@ struct Comparison {
   V squared_condition;  // of the κ that multiplies the rounding errors; NaN if a check failed
   V apart;              // 1 where the two spreads were rounded independently, or else 0
 };
+
+// κ is ‖H‖·‖H⁻¹‖, but a run of like roundings is not multiplied by all of ‖H‖. So ‖H⁻¹‖ is
+// multiplied by per_norm·‖H‖ + fixed.
+struct NormWeights {
+  explicit constexpr NormWeights(size_t dim)
+      : per_norm(entry_error(dim) / factoring_error(dim)),
+        fixed(2 * run_error(dim) / factoring_error(dim)) {}
+
+  [[nodiscard]] constexpr double of(double norm) const { return per_norm * norm + fixed; }
+
+  double per_norm;
+  double fixed;
+};
+
+// ‖H‖ ≤ (1 + √Σ(1 − d[i]/S[i][i]))², as that sum is the square of all that lies below the diagonal
+// of H's Cholesky factor.
+template <class V>
+HWY_INLINE V norm_from_explained(V sum) {
+  const V root = splat<V>(1) + hn::Sqrt(hn::Abs(sum));
+  return root * root;
+}
+
+// A bound on κ, from tr H⁻¹, 1/det H and a bound on ‖H‖.
+template <class V>
+HWY_INLINE V condition_from_trace(size_t dim, V trace, V over_determinant, V norm) {
+  // Each eigenvalue μ of H⁻¹ adds μ + 1/μ − 2 ≥ 0 to the excess, and μ − 1 − ln μ ≥ 0 to the excess
+  // plus ln det H.
+  const V excess = trace - splat<V>(static_cast<double>(dim));
+  V inverse_norm = excess + splat<V>(2);
+  if constexpr (std::is_same_v<hn::TFromV<V>, float>) {
+    // The logarithm lies above its chords between powers of two, and below its tangent here.
+    constexpr double kTangent = 16;
+    const hn::RebindToSigned<hn::DFromV<V>> integers;
+    const auto steps =
+        hn::BitCast(integers, over_determinant) - hn::BitCast(integers, splat<V>(kTangent));
+    const V rest = hn::NegMulAdd(hn::ConvertTo(hn::DFromV<V>(), steps),
+                                 splat<V>(0x1p-23 * std::numbers::ln2), excess);
+    inverse_norm = hn::Min(inverse_norm, rest * splat<V>(kTangent / (kTangent - 1)));
+  }
+  const NormWeights weights(dim);
+  return hn::MulAdd(norm, splat<V>(weights.per_norm), splat<V>(weights.fixed)) * inverse_norm;
+}
 
 // The largest bound on κ at which a result is kept.
 template <class T>

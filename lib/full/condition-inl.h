@@ -52,30 +52,14 @@ HWY_INLINE typename G::V norm_from_squares(G g, T* side) {
   return splat<V>(1) + hn::Sqrt(splat<V>(2) * sum_of_terms(g, side));
 }
 
-// ‖H‖ ≤ (1 + √Σ(1 − d[i]/S[i][i]))², as that sum is the square of all that lies below the diagonal
-// of H's Cholesky factor.
 template <class G, class T>
 HWY_INLINE typename G::V norm_from_pivots(G g, T* side) {
   using V = typename G::V;
   const V sum = sum_over_dimensions(g, [&](auto of) GAUSSKL_INLINE {
     return splat<V>(1) - of(side, kPivot) / of(side, kDiagonal);
   });
-  const V root = splat<V>(1) + hn::Sqrt(hn::Abs(sum));
-  return root * root;
+  return norm_from_explained(sum);
 }
-
-// κ is ‖H‖·‖H⁻¹‖, but a run of like roundings is not multiplied by all of ‖H‖. So ‖H⁻¹‖ is
-// multiplied by per_norm·‖H‖ + fixed.
-struct NormWeights {
-  explicit constexpr NormWeights(size_t dim)
-      : per_norm(entry_error(dim) / factoring_error(dim)),
-        fixed(2 * run_error(dim) / factoring_error(dim)) {}
-
-  [[nodiscard]] constexpr double of(double norm) const { return per_norm * norm + fixed; }
-
-  double per_norm;
-  double fixed;
-};
 
 // What is known so far of a side's κ.
 template <class V>
@@ -147,24 +131,8 @@ HWY_INLINE typename G::V over_determinant(G g, T* side) {
 // Takes the bound that follows from the exact tr H⁻¹, where that is lower.
 template <class G, class T, class V>
 HWY_INLINE void tighten_by_trace(G g, T* side, Condition<V>& condition, V trace) {
-  // Each eigenvalue μ of H⁻¹ adds μ + 1/μ − 2 ≥ 0 to the excess, and μ − 1 − ln μ ≥ 0 to the excess
-  // plus ln det H.
-  const V excess = trace - splat<V>(static_cast<double>(g.dim()));
-  V inverse_norm = excess + splat<V>(2);
-  if constexpr (std::is_same_v<T, float>) {
-    // The logarithm lies above its chords between powers of two, and below its tangent here.
-    constexpr double kTangent = 16;
-    const hn::RebindToSigned<typename G::Tag> integers;
-    const auto steps = hn::BitCast(integers, over_determinant(g, side)) -
-                       hn::BitCast(integers, splat<V>(kTangent));
-    const V rest = hn::NegMulAdd(hn::ConvertTo(typename G::Tag(), steps),
-                                 splat<V>(0x1p-23 * std::numbers::ln2), excess);
-    inverse_norm = hn::Min(inverse_norm, rest * splat<V>(kTangent / (kTangent - 1)));
-  }
-  const NormWeights weights(g.dim());
-  const V norm = hn::Min(condition.norm, norm_from_pivots(g, side));
-  const V tighter =
-      hn::MulAdd(norm, splat<V>(weights.per_norm), splat<V>(weights.fixed)) * inverse_norm;
+  const V tighter = condition_from_trace(g.dim(), trace, over_determinant(g, side),
+                                         hn::Min(condition.norm, norm_from_pivots(g, side)));
   const auto is_lower = hn::And(tighter < condition.bound, trace < splat<V>(kInfinity<T>));
   condition.bound = hn::IfThenElse(is_lower, tighter, condition.bound);
   if (!is_large(g)) condition.failed_at = kInfinity<T>;

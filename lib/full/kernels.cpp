@@ -12,7 +12,10 @@ namespace {
 template <class T>
 void fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
   constexpr bool kFloat = std::is_same_v<T, float>;
-  if constexpr (kFloat) {
+  if (pairs.divergence == Divergence::kKl && are_small(pairs.p, pairs.q)) {
+    // Searching the results would add a twentieth to the smallest pairs.
+    if (small_pass({pairs.p, pairs.q, rows}, out)) return;
+  } else if constexpr (kFloat) {
     if (!pass_in_float(pairs, rows, out)) return report.merge(Report::out_of_memory());
   } else {
     if (!pass_in_double(pairs, rows, out)) return report.merge(Report::out_of_memory());
@@ -31,21 +34,7 @@ void fill_block(const Pairs& pairs, Range rows, T* out, Report& report) {
 // Above the small dims, only one pair is quick enough for planning to show.
 template <class T, Divergence kDivergence>
 bool without_plan(const gausskl_pairs& given, T* out) {
-  const auto batch_of = [&](const gausskl_rows& mean, const gausskl_rows& spread, int32_t form) {
-    const auto rows = [](const gausskl_rows& from) {
-      return Rows{.data = static_cast<const std::byte*>(from.data),
-                  .stride = from.stride,
-                  .type = kTypeOf<T>};
-    };
-    return Batch{
-        rows(mean), rows(spread), given.dim, given.count, form, false, std::is_same_v<T, double>};
-  };
-  const Batch p = batch_of(given.p_mean, given.p_spread, given.p_form);
-  const Pairs pairs{p,
-                    given.q_form == GAUSSKL_STANDARD_NORMAL
-                        ? standard_normal_for(p)
-                        : batch_of(given.q_mean, given.q_spread, given.q_form),
-                    given.count, kDivergence};
+  const Pairs pairs = pairs_of<T>(given, kDivergence);
   Report report;
   fill_block(pairs, {0, given.count}, out, report);
   return report.code == GAUSSKL_OK;

@@ -127,8 +127,7 @@ class SideRunner {
 template <class T>
 HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out) {
   const size_t dim = pairs.dim();
-  if (dim <= kLargestSmallDim && pairing_of(pairs.p.form, pairs.q.form) != Pairing::kMixed)
-    return small_pass(pairs, out), true;
+  if (are_small(pairs.p, pairs.q)) return small_pass(pairs, out), true;
   if constexpr (kLargestUnrolledDim != 0) {
     using Unrolled = AcrossLanes<Tag<T>, kLargestUnrolledDim, false>;
     if (dim <= kLargestUnrolledDim) return SideRunner<Unrolled>::run({dim}, pairs, out);

@@ -233,11 +233,16 @@ HWY_INLINE void transpose_packed(const T* rows, Store store) {
     constexpr size_t kPaired =
         kInTwos && kLength >= 2 * kWidth ? round_up(kLength - kWidth, 2 * kWidth) : 0;
     if constexpr (kPaired > 0) {
-      GAUSSKL_UNROLL
-      for (size_t next = 0; next < kPaired; next += 2 * kWidth) move(hn::Half<Tag<T>>(), next);
+      loop<true>(0, kPaired, 16 * kWidth, [&](size_t first) GAUSSKL_INLINE {
+        loop<true>(first, std::min(kPaired, first + 16 * kWidth), 2 * kWidth,
+                   [&](size_t next) GAUSSKL_INLINE { move(hn::Half<Tag<T>>(), next); });
+      });
     }
-    GAUSSKL_UNROLL
-    for (size_t next = kPaired; next < kLength; next += kWidth) move(hn::Full128<T>(), next);
+    // One loop would be too long for the compiler to unroll.
+    loop<true>(kPaired, kLength, 8 * kWidth, [&](size_t first) GAUSSKL_INLINE {
+      loop<true>(first, std::min(kLength, first + 8 * kWidth), kWidth,
+                 [&](size_t next) GAUSSKL_INLINE { move(hn::Full128<T>(), next); });
+    });
   }
 }
 

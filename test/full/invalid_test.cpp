@@ -45,7 +45,7 @@ TEST_CASE_TEMPLATE("an invalid matrix gets NaN and a cause, and its neighbours k
                    float, double) {
   Random random(1);
   for (const int32_t form : kFullForms) {
-    for (const size_t dim : {2, 3, 4, 6, 11, 35}) {
+    for (const size_t dim : {2, 3, 4, 6, 8, 11, 16, 35}) {
       const size_t count = dim > 32 ? 2 : 21;
       const std::array good{ordinary<T>(random, form, dim, count),
                             ordinary<T>(random, form, dim, count)};
@@ -72,6 +72,8 @@ TEST_CASE_TEMPLATE("an invalid matrix gets NaN and a cause, and its neighbours k
         CHECK(status.first_invalid == row);
         CHECK(kl(bad[side].view(), bad[side].view(), out).invalid_count == 1);
         CHECK(kl(good[0].view(), bad[side].view().slice(row, row + 1), out).invalid_count == count);
+        const auto alone = [&](size_t of) { return bad[of].view().slice(row, row + 1); };
+        CHECK(kl_sum(alone(0), alone(1)).status.code == damage.code);
       }
     }
   }

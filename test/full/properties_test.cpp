@@ -89,12 +89,13 @@ std::pair<Gaussians<T>, Gaussians<T>> varied_pairs(Random& random, int32_t form_
 }
 
 // One pairing for each method, and some for the mixed one.
-constexpr std::array<std::pair<int32_t, int32_t>, 9> kPairings{{
+constexpr std::array<std::pair<int32_t, int32_t>, 10> kPairings{{
     {GAUSSKL_COVARIANCE, GAUSSKL_COVARIANCE},
     {GAUSSKL_PRECISION_MATRIX, GAUSSKL_PRECISION_MATRIX},
     {GAUSSKL_CHOLESKY, GAUSSKL_UPPER_CHOLESKY},
     {GAUSSKL_COVARIANCE, GAUSSKL_VARIANCE},
     {GAUSSKL_PRECISION_MATRIX, GAUSSKL_LOG_VARIANCE},
+    {GAUSSKL_PRECISION_MATRIX, GAUSSKL_VARIANCE},
     {GAUSSKL_CHOLESKY, GAUSSKL_STDDEV},
     {GAUSSKL_UPPER_CHOLESKY, GAUSSKL_VARIANCE},
     {GAUSSKL_COVARIANCE, GAUSSKL_PRECISION_MATRIX},
@@ -105,12 +106,15 @@ TEST_CASE_TEMPLATE("a full pair has the same bits alone, in a batch, shared and 
                    float, double) {
   Random random(5);
   for (const auto& [form_p, form_q] : kPairings) {
-    for (const size_t dim : {1, 2, 3, 4, 6, 11, 16, 19, 35, 50}) {
+    for (const size_t dim : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 19, 35, 50}) {
       CAPTURE(form_p);
       CAPTURE(form_q);
       CAPTURE(dim);
-      const size_t count = dim < 10 ? 37 : dim < 50 ? 10 : 2;
-      const auto [p, q] = varied_pairs<T>(random, form_p, form_q, dim, count);
+      const size_t count = dim <= 16 ? 37 : dim < 50 ? 10 : 2;
+      auto [p, q] = varied_pairs<T>(random, form_p, form_q, dim, count);
+      // One matrix in the midst of the batch is not quite symmetric.
+      if (dim > 1 && form_info(form_p).factor == Factor::none)
+        p.spread[count / 2 * dim * dim + dim - 1] *= T{1.0001F};
       std::vector<T> alone(count);
       for (size_t i = 0; i < count; ++i)
         alone[i] = values_of(p.repeat(i, 1).view(), q.repeat(i, 1).view())[0];
@@ -182,7 +186,7 @@ struct Rearranged {
 TEST_CASE_TEMPLATE("matrices in any order of elements give the same bits", T, float, double) {
   Random random(6);
   for (const auto& [form_p, form_q] : kPairings) {
-    for (const ptrdiff_t dim : {2, 3, 7, 17, 50}) {
+    for (const ptrdiff_t dim : {2, 3, 7, 11, 17, 50}) {
       const ptrdiff_t count = dim < 50 ? 35 : 2;
       auto [p, q] = varied_pairs<T>(random, form_p, form_q, static_cast<size_t>(dim),
                                     static_cast<size_t>(count));

@@ -6,7 +6,7 @@
 #define GAUSSKL_FULL_SMALL_ALONE_INL_H
 #endif
 
-#include "full/small/sweep-inl.h"
+#include "full/small/compare-inl.h"
 #include "math/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -89,8 +89,10 @@ HWY_INLINE void read_alone(L l, Side<L> side, const std::byte* mean, const std::
       V* const columns = swaps ? &side.upper(top, 0) : &side.lower(top, 0);
       V* const mirrored = swaps ? &side.lower(top, 0) : &side.upper(top, 0);
       const std::byte* starts[L::kRows];
+      const std::byte* start = spread + top * dim * sizeof(T);
       repeat<L::kRows>([&](size_t lane) GAUSSKL_INLINE {
-        starts[lane] = spread + std::min(top + lane, dim - 1) * dim * sizeof(T);
+        starts[lane] = start;
+        start = opaque(start + (lane + 1 < rows ? dim * sizeof(T) : 0));
       });
       transpose_rows<T, T>([&](size_t lane) { return starts[lane]; }, top + rows,
                            [&](size_t j, V v) GAUSSKL_INLINE { columns[j] = v; });

@@ -6,6 +6,7 @@
 #define GAUSSKL_FULL_SMALL_DIRECT_INL_H
 #endif
 
+#include "divergence/divergences-inl.h"
 #include "full/small/alone-inl.h"
 #include "full/small/pass-inl.h"
 
@@ -16,30 +17,14 @@ namespace gausskl::impl::HWY_NAMESPACE::small {
 template <class T>
 constexpr size_t fewest_in_group(size_t dim) {
   if (!has_alone_kernel<T>(dim)) return 0;
-  return dim <= 4 || kLanes<T> < 16 ? 3 : dim <= kLargestFixedDim ? 4 : 5;
-}
-
-template <class T>
-HWY_INLINE bool are_numbers(const T* values, size_t count) {
-  const Tag<T> d;
-  Vec<T> total = hn::Zero(d);
-  for (size_t i = 0; i < count; i += kLanes<T>) total += load_first<T>(d, values + i, count - i);
-  return hn::AllFalse(d, hn::IsNaN(total));
+  return dim <= kLargestScalarDim || (dim > kLargestFixedDim && kLanes<T> >= 8) ? 3 : 2;
 }
 
 // For rows of any stride.
 template <class T>
 HWY_NOINLINE bool as_batches(const gausskl_pairs& pairs, size_t count, T* out) {
-  const auto batch_of = [&](const Operand& side) {
-    const auto rows = [](const gausskl_rows& given) {
-      return Rows{.data = row_of(given, 0), .stride = given.stride, .type = kTypeOf<T>};
-    };
-    return Batch{rows(side.mean), rows(side.spread), pairs.dim, count, side.form};
-  };
-  const Batch p = batch_of(p_of(pairs));
-  const Batch q = batch_of(q_of<T, true>(pairs));
-  pass<T>({p, q, {0, count}}, out);
-  return are_numbers(out, count);
+  const Pairs whole = pairs_of<T>(pairs, Divergence::kKl);
+  return pass<T>({whole.p, whole.q, {0, count}}, out);
 }
 
 // For packed rows, or a q that is shared. Fewer rows than lanes are padded with zeros.
@@ -111,19 +96,75 @@ bool single_kernel(const gausskl_pairs& pairs, T* out) {
 }
 
 template <class T>
-DirectKernel<T> direct_kernel(const DirectKey& key) {
-  const int32_t q_form = key.q_form == GAUSSKL_STANDARD_NORMAL ? GAUSSKL_VARIANCE : key.q_form;
-  const Pairing pairing = pairing_of(key.p_form, q_form);
-  if (key.divergence != Divergence::kKl || pairing == Pairing::kMixed ||
-      (is_diagonal(form_info(q_form)) && q_form != GAUSSKL_VARIANCE))
-    return nullptr;
-  return with_method(pairing, [&]<class Method>(Method) {
-    return with_index<1, kLargestFixedDim + 1>(key.dim, [&](auto dim) -> DirectKernel<T> {
+HWY_NOINLINE DirectKernel<T> kl_kernel(Pairing pairing, size_t size, bool single) {
+  return with_method(pairing, [&]<class Method>(Method) GAUSSKL_INLINE {
+    return with_index<1, kLargestFixedDim + 1>(size, [&](auto dim) -> DirectKernel<T> {
       if constexpr (has_alone_kernel<T>(dim)) {
-        if (key.single) return single_kernel<Method, T, dim>;
+        if (single) return single_kernel<Method, T, dim>;
       }
       return several_kernel<Method, T, dim>;
     });
+  });
+}
+
+// A small call with one kind of form on both sides, as a divergence's formula sees it.
+template <class T>
+class DirectPairs {
+ public:
+  struct Values {
+    T* values;
+    size_t count;  // 0 if any is not vouched for
+
+    HWY_INLINE Values operator+(Values other) const {
+      const size_t both = std::min(count, other.count);
+      for (size_t i = 0; i < both; ++i) values[i] += other.values[i];
+      return {values, both};
+    }
+  };
+
+  explicit HWY_INLINE DirectPairs(const gausskl_pairs& pairs)
+      : pairs_(pairs),
+        kernel_(kl_kernel<T>(pairing_of(pairs.p_form, pairs.q_form), pairs.dim, pairs.count == 1)) {
+  }
+
+  HWY_INLINE Values kl(Forward /*direction*/) { return run(pairs_, values_[0]); }
+  HWY_INLINE Values kl(Backward /*direction*/) {
+    const auto copy = [](const gausskl_rows& rows)
+                          GAUSSKL_INLINE { return gausskl_rows{opaque(rows.data), rows.stride}; };
+    const gausskl_pairs& f = pairs_;
+    return run({f.type, f.q_form, f.p_form, f.dim, f.count, copy(f.q_mean), copy(f.q_spread),
+                copy(f.p_mean), copy(f.p_spread)},
+               values_[1]);
+  }
+
+ private:
+  HWY_INLINE Values run(const gausskl_pairs& pairs, T* values) const {
+    return {values, kernel_(pairs, values) ? pairs.count : 0};
+  }
+
+  T values_[2][kMostDirectPairs];
+  const gausskl_pairs& pairs_;
+  DirectKernel<T> kernel_;
+};
+
+template <class Policy, class T>
+bool formula_kernel(const gausskl_pairs& pairs, T* out) {
+  DirectPairs<T> given(pairs);
+  const auto result = Policy::value(given);
+  for (size_t i = 0; i < result.count; ++i) write(result.values[i], out, i);
+  return result.count != 0;
+}
+
+template <class T>
+DirectKernel<T> direct_kernel(const DirectKey& key) {
+  const int32_t q_form = key.q_form == GAUSSKL_STANDARD_NORMAL ? GAUSSKL_VARIANCE : key.q_form;
+  const Pairing pairing = pairing_of(key.p_form, q_form);
+  const bool diagonal = is_diagonal(form_info(q_form));
+  if (pairing == Pairing::kMixed || (diagonal && q_form != GAUSSKL_VARIANCE)) return nullptr;
+  if (key.divergence == Divergence::kKl) return kl_kernel<T>(pairing, key.dim, key.single);
+  if (diagonal) return nullptr;
+  return with_divergence(key.divergence, []<class Policy>(Policy) -> DirectKernel<T> {
+    return formula_kernel<Policy, T>;
   });
 }
 

@@ -12,8 +12,8 @@
 #if HWY_ONCE
 namespace gausskl::impl {
 
-void small_pass(const DirectedPairs& pairs, double* out) {
-  GAUSSKL_DISPATCH(small::pass<double>)(pairs, out);
+bool small_pass(const DirectedPairs& pairs, double* out) {
+  return GAUSSKL_DISPATCH(small::pass<double>)(pairs, out);
 }
 
 template <>

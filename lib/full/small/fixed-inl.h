@@ -6,7 +6,7 @@
 #define GAUSSKL_FULL_SMALL_FIXED_INL_H
 #endif
 
-#include "full/small/sweep-inl.h"
+#include "full/small/compare-inl.h"
 #include "math/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -12,8 +12,8 @@
 #if HWY_ONCE
 namespace gausskl::impl {
 
-void small_pass(const DirectedPairs& pairs, float* out) {
-  GAUSSKL_DISPATCH(small::pass<float>)(pairs, out);
+bool small_pass(const DirectedPairs& pairs, float* out) {
+  return GAUSSKL_DISPATCH(small::pass<float>)(pairs, out);
 }
 
 template <>

@@ -45,10 +45,14 @@ struct Layout {
   static constexpr size_t kCapacity = kDim == 0 ? kLargestSmallDim : kDim;
   static constexpr size_t kPanels = kCapacity / kRows;
   static constexpr bool kFixed = kDim != 0;
-  static constexpr bool kInRegisters =
-      kFixed && (kDim <= (kManyRegisters && sizeof(T) == 8 ? 7 : 4) || N == 1);
+  static constexpr bool kDouble = sizeof(T) == 8;
+  // In double there is less to keep, since the sides are factored apart.
+  static constexpr size_t kRowsInRegisters = kDouble && kManyRegisters ? 7 : 0;
+  static constexpr bool kInRegisters = kFixed && (kDim <= (kRowsInRegisters > 0 ? 5 : 4) || N == 1);
   // The columns of a panel that are eliminated side by side.
-  static constexpr size_t kBlock = kOnePair ? 1 : kManyRegisters ? 8 : 4;
+  static constexpr size_t kBlock = kOnePair ? 1 : kManyRegisters ? 12 : kDouble ? 6 : 4;
+  static constexpr bool kHasHeads = !kOnePair && !kFixed;
+  static constexpr size_t kLargestWithoutHeads = kDouble ? 12 : 11;
 
   size_t size = kDim;
 
@@ -95,37 +99,38 @@ struct Layout {
     if constexpr (!kInRegisters) asm volatile("" ::: "memory");
   }
 
-  // Longer rows share the code for their first run of columns, their "head". Otherwise it would not
-  // fit the processor's cache of decoded instructions.
-  static constexpr size_t head_of(size_t top) {
-    return !kOnePair && top >= kLongestRun ? kLongestRun : 0;
-  }
-
-  // Calls body(Index<top>) with the first row of each panel below kEnd.
-  template <bool kFenced = true, size_t kEnd = kCapacity, class Body>
+  // Calls body(Index<top>) with the first row of each panel from kBegin to kEnd.
+  template <bool kFenced = true, size_t kBegin = 0, size_t kEnd = kCapacity, class Body>
   HWY_INLINE void each_panel(Body body) const {
     [&]<size_t... kIndex>(std::index_sequence<kIndex...>) GAUSSKL_INLINE {
       const auto one = [&](auto top) GAUSSKL_INLINE {
-        if constexpr (kFenced) fence();
+        if constexpr (kFenced && top() >= kRowsInRegisters) fence();
         body(top);
         return top + kRows < dim();
       };
-      (void)(one(Index<kIndex * kRows>()) && ...);
-    }(std::make_index_sequence<kEnd / kRows>());
+      (void)(one(Index<kBegin + kIndex * kRows>()) && ...);
+    }(std::make_index_sequence<(kEnd - kBegin) / kRows>());
   }
 
-  // The same, but a row with a head has before(top) and after(top) around it.
+  // The same with body(Index<top>, Index<head>). A long row may leave its first columns, its
+  // "head", to before(top) and after(top). All such rows then share that code, without which the
+  // largest dims would not fit the processor's cache of decoded instructions.
   template <class Before, class Body, class After>
   HWY_INLINE void each_panel(Before before, Body body, After after) const {
-    if constexpr (head_of(kCapacity - 1) == 0) {
-      each_panel(body);
+    const auto whole = [&](auto top) GAUSSKL_INLINE { body(top, Index<0>()); };
+    if constexpr (!kHasHeads) {
+      each_panel(whole);
     } else {
-      each_panel<true, kLongestRun>(body);
+      each_panel<true, 0, kLongestRun>(whole);
+      if (dim() <= kLongestRun) return;
+      if (dim() <= kLargestWithoutHeads)
+        return each_panel<true, kLongestRun, kLargestWithoutHeads>(whole);
       loop<false>(kLongestRun, dim(), 1, [&](size_t top) GAUSSKL_INLINE {
         fence();
         before(top);
         fence();
-        with_index<kLongestRun, kCapacity - 1>(top, body);
+        with_index<kLongestRun, kCapacity - 1>(
+            top, [&](auto row) GAUSSKL_INLINE { body(row, Index<kLongestRun>()); });
         fence();
         after(top);
       });
@@ -148,6 +153,21 @@ struct Layout {
     loop<kFixed>(0, dim(), 1, body);
   }
 };
+
+template <class Body, class... Arguments>
+HWY_NOINLINE auto out_of_line(Body body, Arguments... arguments) {
+  return body(arguments...);
+}
+
+// Calls body(). It is compiled once for its layout, unless the sides are in registers.
+template <class L, class Body, class... Arguments>
+HWY_INLINE auto as_step(Body body, Arguments... arguments) {
+  if constexpr (L::kInRegisters) {
+    return body(arguments...);
+  } else {
+    return out_of_line(body, arguments...);
+  }
+}
 
 // Calls body(top, j) on the vectors that reach below the diagonal, in plain loops.
 template <class L, class Body>

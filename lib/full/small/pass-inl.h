@@ -24,12 +24,13 @@ class FixedRunner {
   HWY_INLINE FixedRunner(FixedKernel<T> kernel, const Batch& other, const Batch& base)
       : kernel_(kernel), other_(other), base_(base) {}
 
-  HWY_INLINE void run(const DirectedPairs& pairs, T* out) {
+  HWY_INLINE bool run(const DirectedPairs& pairs, T* out) {
     const Range rows = pairs.rows;
     if (rows.size() < N || (pairs.set != nullptr && 4 * pairs.wanted() < rows.size())) {
-      return each_group<N>(
+      each_group<N>(
           rows, [&](size_t row) { return pairs.wants(row); },
           [&](const Group<N>& group) HWY_ATTR { run_alone(group, rows.begin, out); });
+      return is_vouched_;
     }
     for (size_t row = rows.begin; row < rows.end;) {
       // The last group may overlap the one before.
@@ -37,9 +38,10 @@ class FixedRunner {
       Group<N> group{{}, N, true};
       for (size_t lane = 0; lane < N; ++lane) group.rows[lane] = row + lane;
       const size_t count = aim(group, rows.end - row);
-      kernel_(feeds_, count, out + (row - rows.begin));
+      is_vouched_ &= kernel_(feeds_, count, out + (row - rows.begin));
       row += count;
     }
+    return is_vouched_;
   }
 
  private:
@@ -49,7 +51,7 @@ class FixedRunner {
 
   HWY_NOINLINE void run_alone(const Group<N>& group, size_t first_row, T* out) {
     alignas(kCacheLine) T lanes[N];
-    kernel_(feeds_, aim(group, N), lanes);
+    is_vouched_ &= kernel_(feeds_, aim(group, N), lanes);
     for (size_t i = 0; i < group.count; ++i) write(lanes[i], out, group.rows[i] - first_row);
   }
 
@@ -108,12 +110,13 @@ class FixedRunner {
   FixedKernel<T> kernel_;
   const Batch& other_;
   const Batch& base_;
+  bool is_vouched_ = true;
 };
 
 template <class T>
-HWY_NOINLINE void fixed_pass(FixedKernel<T> kernel, const DirectedPairs& pairs, const Batch& other,
+HWY_NOINLINE bool fixed_pass(FixedKernel<T> kernel, const DirectedPairs& pairs, const Batch& other,
                              const Batch& base, T* out) {
-  FixedRunner<T>(kernel, other, base).run(pairs, out);
+  return FixedRunner<T>(kernel, other, base).run(pairs, out);
 }
 
 // The larger dims share their code, and go through memory.
@@ -142,19 +145,21 @@ class SharedRunner {
   static constexpr Parts kParts{shared_spreads<typename Method::template Steps<L>>,
                                 shared_means<Method>, kMeansComeFirst<Method, L>};
 
-  static HWY_NOINLINE void run(const Parts& parts, const DirectedPairs& pairs, const Batch& other,
+  static HWY_NOINLINE bool run(const Parts& parts, const DirectedPairs& pairs, const Batch& other,
                                const Batch& base, T* out) {
     const L l{pairs.dim()};
     typename Sides<L>::Memory memory;
     const Sides<L> sides(memory);
     Comparison<V> spreads{};
     bool is_known = false;
+    V total = splat<V>(0);
+    bool looks_symmetric = true;
     each_group<N>(
         pairs.rows, [&](size_t row) { return pairs.wants(row); },
         [&](const Group<N>& group) GAUSSKL_INLINE {
           if (!is_known || parts.means_come_first)
-            load_spread(l, sides.other(), other, group, pairs.rows.end);
-          if (!is_known) load_spread(l, sides.base(), base, group, pairs.rows.end);
+            load_spread(l, sides.other(), other, group, pairs.rows.end, looks_symmetric);
+          if (!is_known) load_spread(l, sides.base(), base, group, pairs.rows.end, looks_symmetric);
           load_lanes(other.mean, group, l.dim(), elements(&sides.other().mean(0)));
           load_lanes(base.mean, group, l.dim(), elements(&sides.base().mean(0)));
           V means = parts.means_come_first ? parts.means(l, sides) : splat<V>(0);
@@ -164,11 +169,13 @@ class SharedRunner {
           Comparison<V> whole = spreads;
           whole.twice.sum += means;
           const V results = if_accurate(whole, l.dim());
+          total += results;
           if (group.consecutive)
             return hn::StoreU(results, Tag<T>(), out + (group.rows[0] - pairs.rows.begin));
           for (size_t i = 0; i < group.count; ++i)
             write(read<T>(&results, i), out, group.rows[i] - pairs.rows.begin);
         });
+    return hn::AllFalse(Tag<T>(), hn::IsNaN(total));
   }
 
  private:
@@ -187,8 +194,26 @@ class SharedRunner {
     return places;
   }();
 
+  // Stores each pair of entries once, and returns whether they were all equal.
+  template <size_t kDim>
+  static HWY_NOINLINE bool read_symmetric(Side<L> side, const T* first) {
+    V strays = splat<V>(0);
+    transpose_packed<kDim * kDim>(first, [&](size_t element, V entry) GAUSSKL_INLINE {
+      const size_t i = element / kDim;
+      const size_t j = element % kDim;
+      if (j >= i) {
+        side.lower(j, i) = entry;
+      } else {
+        strays = hn::Or(strays, hn::Xor(entry, side.lower(i, j)));
+      }
+      if (element % N == N - 1) L::fence();
+    });
+    return has_no_bits(strays);
+  }
+
+  // Once a matrix is not exactly symmetric, the rest are unlikely to be.
   static HWY_NOINLINE void load_spread(L l, Side<L> side, const Batch& batch, const Group<N>& group,
-                                       size_t end) {
+                                       size_t end, bool& looks_symmetric) {
     const size_t dim = l.dim();
     if (!batch.is_full()) {
       T* const variances = elements(&side.reciprocal(0));
@@ -196,6 +221,16 @@ class SharedRunner {
       if (needs_converting(batch)) to_variances(batch.form, variances, dim * N);
       return l.each_dimension([&](size_t i)
                                   GAUSSKL_INLINE { side.diagonal(i) = side.reciprocal(i); });
+    }
+    const Factor factor = batch.info().factor;
+    if constexpr (kLargestFixedDim >= kLongestRun) {
+      if (looks_symmetric && factor == Factor::none && group.consecutive &&
+          batch.spread.type == kTypeOf<T> && batch.spread.is_plain(dim * dim)) {
+        const T* first = reinterpret_cast<const T*>(batch.spread.row(group.rows[0]));
+        looks_symmetric = with_index<kLargestFixedDim + 1, kLargestSmallDim>(
+            dim, [&](auto size) GAUSSKL_INLINE { return read_symmetric<size>(side, first); });
+        if (looks_symmetric) return fetch_next_group(batch, group, end);
+      }
     }
     const bool by_columns = is_transposed(batch.spread);
     const uint8_t* places = kPlaces[dim - kLargestFixedDim - 1].data();
@@ -205,7 +240,6 @@ class SharedRunner {
       load_lanes(batch.spread, group, dim * dim, elements(side.cells()), places);
     }
     fetch_next_group(batch, group, end);
-    const Factor factor = batch.info().factor;
     if (by_columns != (factor == Factor::upper)) swap_triangles(l, side);
     if (factor != Factor::none) return check<Kind::kFactor>(l, side, batch.spread.type);
     check<Kind::kSymmetric>(l, side, batch.spread.type);
@@ -213,17 +247,18 @@ class SharedRunner {
 };
 
 template <class T>
-void pass(const DirectedPairs& pairs, T* out) {
-  with_method(pairing_of(pairs.p.form, pairs.q.form), [&]<class Method>(Method) GAUSSKL_INLINE {
-    const Batch& other = Method::kBaseIsP ? pairs.q : pairs.p;
-    const Batch& base = Method::kBaseIsP ? pairs.p : pairs.q;
-    if (pairs.dim() > kLargestFixedDim)
-      return SharedRunner<T>::run(SharedRunner<T>::template kParts<Method>, pairs, other, base,
-                                  out);
-    const FixedKernel<T> kernel = with_index<1, kLargestFixedDim>(
-        pairs.dim(), [](auto dim) { return &fixed_kernel<Method, T, dim>; });
-    fixed_pass(kernel, pairs, other, base, out);
-  });
+bool pass(const DirectedPairs& pairs, T* out) {
+  return with_method(pairing_of(pairs.p.form, pairs.q.form),
+                     [&]<class Method>(Method) GAUSSKL_INLINE {
+                       const Batch& other = Method::kBaseIsP ? pairs.q : pairs.p;
+                       const Batch& base = Method::kBaseIsP ? pairs.p : pairs.q;
+                       if (pairs.dim() > kLargestFixedDim)
+                         return SharedRunner<T>::run(SharedRunner<T>::template kParts<Method>,
+                                                     pairs, other, base, out);
+                       const FixedKernel<T> kernel = with_index<1, kLargestFixedDim>(
+                           pairs.dim(), [](auto dim) { return &fixed_kernel<Method, T, dim>; });
+                       return fixed_pass(kernel, pairs, other, base, out);
+                     });
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE::small

@@ -5,6 +5,7 @@
 //     update(entry, left, above)       less one term, from entry k of its row and of its column's
 //     finish(entry, k, left, sum)      its share of the factors. It may add to its row's `sum`.
 //     pivot(entry, j, sum, doubt)      the same for an entry of the diagonal
+//     difference(i, j)                 the entry of W, which is the other's L less the base's
 //     weighted(m, j)                   for an entry of M, what its square is m times
 #if defined(GAUSSKL_FULL_SMALL_STEPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_FULL_SMALL_STEPS_INL_H
@@ -15,7 +16,7 @@
 
 #include "full/comparison-inl.h"
 #include "full/pairing.h"
-#include "full/small/layout-inl.h"
+#include "full/small/check-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE::small {
@@ -47,8 +48,6 @@ HWY_INLINE V reciprocal_of(V pivot, Bits<V>& doubt) {
   PivotScales<V>::check(pivot, doubt);
   return splat<V>(1) / pivot;
 }
-
-enum class Kind : uint8_t { kDiagonal, kSymmetric, kFactor };
 
 // What most steps have.
 template <class L, Kind kOfBase, Kind kOfOther>
@@ -107,6 +106,35 @@ struct ApartSteps : CommonSteps<L, Kind::kSymmetric, Kind::kSymmetric> {
   }
 };
 
+// 1 or 0 in each lane. Mask registers spare the multipliers, which elsewhere cost less than a
+// blend.
+template <class V>
+class Share {
+  static constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+ public:
+  explicit HWY_INLINE Share(MaskOf<V> is_one)
+      : mask_(is_one), value_(hn::IfThenElseZero(is_one, splat<V>(1))) {}
+
+  HWY_INLINE V of(V x) const { return kHasMasks ? hn::IfThenElseZero(mask_, x) : value_ * x; }
+  HWY_INLINE V add(V x, V to) const {
+    return kHasMasks ? hn::MaskedAddOr(to, mask_, to, x) : hn::MulAdd(value_, x, to);
+  }
+  HWY_INLINE V subtract(V x, V from) const {
+    return kHasMasks ? hn::MaskedSubOr(from, mask_, from, x) : hn::NegMulAdd(value_, x, from);
+  }
+  HWY_INLINE Share rest() const {
+    return kHasMasks ? Share(hn::Not(mask_)) : Share(mask_, splat<V>(1) - value_);
+  }
+  HWY_INLINE V value() const { return value_; }
+
+ private:
+  HWY_INLINE Share(MaskOf<V> unused, V value) : mask_(unused), value_(value) {}
+
+  MaskOf<V> mask_;
+  V value_;
+};
+
 // The same through their difference, which takes the place of the other side's entries. Where a
 // variance of the other would be lost beside the base's, nothing of the base is subtracted.
 template <class L>
@@ -114,18 +142,10 @@ struct DifferenceSteps : CommonSteps<L, Kind::kSymmetric, Kind::kSymmetric> {
   using V = typename L::V;
 
   HWY_INLINE DifferenceSteps(typename DifferenceSteps::CommonSteps common)
-      : DifferenceSteps::CommonSteps(common) {
-    V signs = splat<V>(0);
-    this->l.each_dimension([&](size_t i) GAUSSKL_INLINE {
-      signs = hn::Or(signs, hn::NegMulAdd(splat<V>(0.5), this->sides.base().diagonal(i),
-                                          this->sides.other().diagonal(i)));
-    });
-    apart_ = hn::IsNegative(signs);
-    shared_ = hn::Not(apart_);
-  }
+      : DifferenceSteps::CommonSteps(common), share_(share_of_base(common.l, common.sides)) {}
 
   HWY_INLINE OfBoth<V> start(OfBoth<V> given) const {
-    return {given.base, hn::MaskedSubOr(given.other, shared_, given.other, given.base)};
+    return {given.base, share_.subtract(given.base, given.other)};
   }
   static HWY_INLINE OfBoth<V> update(OfBoth<V> x, const Multipliers<V>& left, OfBoth<V> above) {
     const V e = hn::NegMulAdd(left.across, above.base, x.other);
@@ -134,7 +154,7 @@ struct DifferenceSteps : CommonSteps<L, Kind::kSymmetric, Kind::kSymmetric> {
   }
   HWY_INLINE OfBoth<V> finish(OfBoth<V> x, size_t k, Multipliers<V>& left, V& /*sum*/) const {
     const V base = x.base * this->sides.base().reciprocal(k);
-    left = {x.base, whole_other(x), hn::IfThenElseZero(shared_, x.other)};
+    left = {x.base, whole_other(x), share_.of(x.other)};
     return {base, hn::NegMulAdd(base, this->sides.change(k), x.other) *
                       this->sides.other().reciprocal(k)};
   }
@@ -142,12 +162,12 @@ struct DifferenceSteps : CommonSteps<L, Kind::kSymmetric, Kind::kSymmetric> {
     const V reciprocal = this->sides.base().reciprocal(j) = reciprocal_of(x.base, doubt);
     const V pivot = this->sides.weight(j) = whole_other(x);
     this->sides.other().reciprocal(j) = reciprocal_of(pivot, doubt);
-    this->sides.change(j) = hn::IfThenElseZero(shared_, x.other);
-    return {pivot * reciprocal, hn::MaskedSubOr(x.other, apart_, x.other, x.base) * reciprocal};
+    this->sides.change(j) = share_.of(x.other);
+    return {pivot * reciprocal, hn::MulSub(x.other, reciprocal, apart())};
   }
   HWY_INLINE V difference(size_t i, size_t j) const {
     const V other = this->sides.other().lower(i, j);
-    return hn::MaskedSubOr(other, apart_, other, this->sides.base().lower(i, j));
+    return share_.rest().subtract(this->sides.base().lower(i, j), other);
   }
   HWY_INLINE void restore_other() const {
     each_below_diagonal(this->l, [&](size_t i, size_t j) GAUSSKL_INLINE {
@@ -158,18 +178,24 @@ struct DifferenceSteps : CommonSteps<L, Kind::kSymmetric, Kind::kSymmetric> {
 
   HWY_INLINE V growth(V least_ratio) const {
     const V shrunk = splat<V>(1 / kHarmlessShrinkage) / least_ratio;
-    return hn::IfThenElse(apart_, splat<V>(1),
-                          hn::Max(shrunk, splat<V>(kDifferenceWeight * kDifferenceWeight)));
+    return hn::MulAdd(share_.value(),
+                      hn::Max(shrunk, splat<V>(kDifferenceWeight * kDifferenceWeight)), apart());
   }
-  HWY_INLINE V apart() const { return hn::IfThenElseZero(apart_, splat<V>(1)); }
+  HWY_INLINE V apart() const { return share_.rest().value(); }
 
  private:
-  HWY_INLINE V whole_other(OfBoth<V> x) const {
-    return hn::MaskedAddOr(x.other, shared_, x.other, x.base);
+  HWY_INLINE V whole_other(OfBoth<V> x) const { return share_.add(x.base, x.other); }
+
+  static HWY_INLINE Share<V> share_of_base(L l, Sides<L> sides) {
+    V signs = splat<V>(0);
+    l.each_dimension([&](size_t i) GAUSSKL_INLINE {
+      signs = hn::Or(
+          signs, hn::NegMulAdd(splat<V>(0.5), sides.base().diagonal(i), sides.other().diagonal(i)));
+    });
+    return Share<V>(hn::Not(hn::IsNegative(signs)));
   }
 
-  MaskOf<V> apart_;
-  MaskOf<V> shared_;
+  Share<V> share_;
 };
 
 // Two factors C. Column j of W, times the other's C[j][j], is ΔC − L·ΔC[j][j], with the base's L.
