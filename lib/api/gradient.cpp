@@ -54,11 +54,22 @@ bool outputs_may_overlap(const GradientJob& job, const Extents& extents) {
       bounds_of(pairs.q.mean, pairs.q.count, pairs.dim()),
       bounds_of(pairs.q.spread, pairs.q.count, pairs.q.spread_length()),
       bounds_of(job.upstream, pairs.count, job.per_term ? pairs.dim() : 1)};
+  bool gathers = job.upstream.indices != nullptr;
+  for (size_t input = 0; input < kInputCount; ++input)
+    gathers |= pairs.array(input).indices != nullptr;
+  const auto meets_any_indices = [&](Bounds out) {
+    bool meets = meets_indices(out, job.upstream, pairs.count);
+    for (size_t input = 0; input < kInputCount; ++input)
+      meets |= meets_indices(out, pairs.array(input), pairs.side_of(input).count);
+    return meets;
+  };
 #pragma GCC unroll 4
   for (size_t i = 0; i < kInputCount; ++i) {
     if (extents[i].rows == 0) continue;
     const size_t own = kInputCount + 1 + i;
     arrays[own] = bounds_of(job.targets[i].rows, extents[i].rows, extents[i].length);
+    if (gathers && meets_any_indices(arrays[own])) [[unlikely]]
+      return true;
 #pragma GCC unroll 8
     for (size_t other = 0; other < own; ++other) {
       if (arrays[own].meets(arrays[other])) [[unlikely]]

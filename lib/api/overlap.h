@@ -60,7 +60,7 @@ template <class Byte>
           overlap(out, footprint_of(input.indices, rows * (input.wide_indices ? 8 : 4))));
 }
 
-// Addresses that hold all of an array. For the rarer layouts that is all addresses.
+// Addresses that hold all of an array's footprint. For the rarer layouts that is all addresses.
 struct Bounds {
   uintptr_t start = 0;
   uintptr_t end = 0;
@@ -71,41 +71,48 @@ struct Bounds {
 template <class Byte>
 [[gnu::always_inline]] inline Bounds bounds_of(const BasicRows<Byte>& array, size_t rows,
                                                size_t length) {
-  if (array.indices != nullptr || array.strides != nullptr || array.stride < 0) [[unlikely]]
+  if (array.strides != nullptr || array.stride < 0) [[unlikely]]
     return {0, UINTPTR_MAX};
-  const auto start = reinterpret_cast<uintptr_t>(array.data);
+  auto start = reinterpret_cast<uintptr_t>(array.data);
+  if (array.indices != nullptr && rows != 0) [[unlikely]] {
+    start = reinterpret_cast<uintptr_t>(array.row(0));
+    rows = 1;
+  }
   return {start,
           start + (rows - 1) * static_cast<size_t>(array.stride) + length * bytes_of(array.type)};
 }
 
+[[gnu::always_inline]] inline bool meets_indices(Bounds out, const Rows& input, size_t rows) {
+  if (input.indices == nullptr) [[likely]]
+    return false;
+  const auto start = reinterpret_cast<uintptr_t>(input.indices);
+  return out.meets({start, start + rows * (input.wide_indices ? 8 : 4)});
+}
+
+// A quick test, which is false for the usual arrays.
+[[gnu::always_inline]] inline bool may_overlap(Bounds out, const Rows& input, size_t rows,
+                                               size_t length) {
+  return out.meets(bounds_of(input, rows, length)) || meets_indices(out, input, rows);
+}
+
+[[gnu::always_inline]] inline bool may_overlap(Bounds out, const Batch& batch) {
+  return may_overlap(out, batch.mean, batch.count, batch.dim) ||
+         may_overlap(out, batch.spread, batch.count, batch.spread_length());
+}
+
+[[gnu::always_inline]] inline bool may_overlap(Bounds out, const Pairs& pairs) {
+  return may_overlap(out, pairs.p) || may_overlap(out, pairs.q);
+}
+
 [[gnu::always_inline]] inline bool overlap(const Footprint& out, const Rows& input, size_t rows,
                                            size_t length) {
-  return bounds_of(input, rows, length).meets({out.start, out.end()}) &&
+  return may_overlap({out.start, out.end()}, input, rows, length) &&
          overlap_nearby(out, input, rows, length);
 }
 
 [[gnu::always_inline]] inline bool overlap(const Footprint& out, const Batch& batch) {
   return overlap(out, batch.mean, batch.count, batch.dim) ||
          overlap(out, batch.spread, batch.count, batch.spread_length());
-}
-
-// A quick test, which is false for the usual arrays.
-[[gnu::always_inline]] inline bool may_overlap(Bounds out, const Pairs& pairs) {
-  const auto meets_array = [out](const Rows& array, size_t rows,
-                                 size_t length) __attribute__((always_inline)) {
-    if (array.indices == nullptr || array.strides != nullptr || rows == 0) [[likely]]
-      return out.meets(bounds_of(array, rows, length));
-    // As in its footprint, a gathered array's first row stands for it.
-    const auto row = reinterpret_cast<uintptr_t>(array.row(0));
-    const auto indices = reinterpret_cast<uintptr_t>(array.indices);
-    return out.meets({row, row + length * bytes_of(array.type)}) ||
-           out.meets({indices, indices + rows * (array.wide_indices ? 8 : 4)});
-  };
-  const auto meets = [&](const Batch& side) __attribute__((always_inline)) {
-    return meets_array(side.mean, side.count, side.dim) ||
-           meets_array(side.spread, side.count, side.spread_length());
-  };
-  return meets(pairs.p) || meets(pairs.q);
 }
 
 // Whether each element of `out` is the same one of `input`.

@@ -11,9 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-template <class T>
-inline constexpr size_t kLongestRun = 4 * kPieceSize<T>;
-static_assert(kMostDirectPairs * kLanes<double> <= kLongestRun<double>);
+static_assert(kMostDirectPairs * kLanes<double> <= kMostKeptTerms<double>);
 
 template <class D>
 HWY_INLINE Divergence divergence_of() {
@@ -205,7 +203,7 @@ class Direct {
 
   // Takes packed rows as one run, which wastes no lanes.
   static HWY_NOINLINE bool as_one_run(const gausskl_pairs& pairs, T* out) {
-    alignas(kCacheLine) T terms[kLongestRun<T> + kRowSumSlack<T>];
+    alignas(kCacheLine) T terms[kMostKeptTerms<T> + kRowSumSlack<T>];
     if (!each_term(pairs, pairs.count * pairs.dim,
                    [&](V some, size_t first, size_t) GAUSSKL_INLINE { put(terms + first, some); }))
       return false;
@@ -299,7 +297,7 @@ class Direct {
     const size_t dim = pairs.dim;
     const size_t count = pairs.count;
     if (dim > kPieceSize<T>) return false;
-    if (dim < std::min(kLeastRough, 6 * N) && count * dim <= kLongestRun<T> &&
+    if (dim < std::min(kLeastRough, 6 * N) && count * dim <= kMostKeptTerms<T> &&
         Arrays::are_packed(pairs))
       return as_one_run(pairs, out);
     const DirectKernel<T> single = dim <= 2 * N ? exact_pair<1> : long_pair;

@@ -11,6 +11,10 @@ namespace gausskl::impl {
 template <class T>
 inline constexpr size_t kPieceSize = kPieceBytes / sizeof(T);
 
+// The most terms that a call without a plan keeps.
+template <class T>
+inline constexpr size_t kMostKeptTerms = 4 * kPieceSize<T>;
+
 // Whether some rows are diagonal, and few enough to copy for less than a plan would cost.
 template <class T>
 [[gnu::always_inline]] inline bool is_one_piece(const Pairs& pairs, size_t rows) {
@@ -38,8 +42,8 @@ struct DiagonalKernels {
   // Either side may be the standard normal.
   static DirectKernel<T> direct(const DirectKey& key);
 
-  // These take all the pairs of a call that `is_one_piece`, in any layout. They return false, and
-  // leave the inputs as they were, if a plan is needed.
+  // These take all the pairs of a call in any layout: values for up to kMostKeptTerms elements, and
+  // terms if it `is_one_piece`. They return false, and leave the inputs alone, if a plan is needed.
   static bool staged_values(const Pairs& pairs, T* out);
   static bool staged_terms(const Pairs& pairs, const Sink& out);
 

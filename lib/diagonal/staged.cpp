@@ -20,43 +20,41 @@ HWY_INLINE bool skips_standard(const Pairs& pairs) {
          with_divergence(pairs.divergence, []<class D>(D) { return D::kWeightIsOfQ; });
 }
 
-// Whether the term loop can convert every array as it reads it.
+// Whether the term loop can read every array in place as one run, converting any half precision.
 template <class T>
-HWY_INLINE bool are_plain_halves(const Pairs& pairs) {
-  const int32_t type = pairs.p.mean.type;
+HWY_INLINE bool are_all_plain(const Pairs& pairs) {
+  const int32_t type = std::is_same_v<T, float> ? pairs.p.mean.type : kTypeOf<T>;
   const auto is_so = [&](const Rows& array) GAUSSKL_INLINE {
     return array.type == type && array.is_plain(pairs.dim());
   };
-  return std::is_same_v<T, float> && type != kTypeOf<T> && pairs.count * pairs.dim() >= kLanes<T> &&
-         is_so(pairs.p.mean) && is_so(pairs.p.spread) &&
+  return pairs.count * pairs.dim() >= kLanes<T> && is_so(pairs.p.mean) && is_so(pairs.p.spread) &&
          (pairs.q.is_standard ? skips_standard(pairs)
                               : is_so(pairs.q.mean) && is_so(pairs.q.spread));
 }
 
 // Writes at least a vector. It returns false if it doubts any, or if the forms need converting.
 template <class T>
-HWY_INLINE bool write_terms(const Pairs& pairs, std::byte* out) {
+HWY_INLINE bool write_terms(const Pairs& pairs, bool all_plain, std::byte* out) {
   const int32_t form = pairs.common_form();
   if (pairs.p.form != form || pairs.q.form != form) return false;
   const bool skips_q = skips_standard(pairs);
-  const bool halves = are_plain_halves<T>(pairs);
   const OneRun<T> run({0, pairs.count}, pairs.dim());
   Room<T> rooms[kInputCount];
   Runs runs{{}, nullptr, 1, run.length(), 0};
   repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
     const Rows& array = pairs.array(input);
     if (input < kMeanQ || !skips_q)
-      runs.streams[input].first = halves ? array.data : run.read(array, rooms[input]);
+      runs.streams[input].first = all_plain ? array.data : run.read(array, rooms[input]);
   });
   const LoopKey key{pairs.divergence, skips_q ? Sharing::kStandard : Sharing::kNothing, form,
-                    halves ? pairs.p.mean.type : kTypeOf<T>};
+                    all_plain ? pairs.p.mean.type : kTypeOf<T>};
   return choose_term_loop<T>(key)(runs, {}, {out, 0}) == 0;
 }
 
 template <class T>
 HWY_NOINLINE bool sum_terms(const Pairs& pairs, T* out) {
-  alignas(kCacheLine) T terms[kPieceSize<T> + kRowSumSlack<T>];
-  if (!write_terms<T>(pairs, reinterpret_cast<std::byte*>(terms))) return false;
+  alignas(kCacheLine) T terms[kMostKeptTerms<T> + kRowSumSlack<T>];
+  if (!write_terms<T>(pairs, true, reinterpret_cast<std::byte*>(terms))) return false;
   sum_rows(terms, pairs.count, pairs.dim(), out);
   return true;
 }
@@ -98,14 +96,15 @@ HWY_NOINLINE bool values_of_copies(const Pairs& pairs, T* out) {
 
 template <class T>
 bool staged_values(const Pairs& pairs, T* out) {
-  if (are_plain_halves<T>(pairs) && pairs.p.form == pairs.common_form() &&
-      pairs.q.form == pairs.p.form) {
+  const bool is_few = pairs.count <= kMostDirectPairs;
+  if ((!is_few || pairs.p.mean.type != kTypeOf<T>) && are_all_plain<T>(pairs) &&
+      pairs.p.form == pairs.common_form() && pairs.q.form == pairs.p.form) {
     const size_t least_rough = with_divergence(pairs.divergence, [&]<class D>(D) {
       return least_rough_length_of<D, T>(pairs.p.info().logarithmic);
     });
-    if (pairs.dim() < least_rough) return sum_terms(pairs, out);
+    if (pairs.dim() < std::min(least_rough, 6 * kLanes<T>)) return sum_terms(pairs, out);
   }
-  return values_of_copies(pairs, out);
+  return is_few && is_one_piece<T>(pairs, pairs.count) && values_of_copies(pairs, out);
 }
 
 template <class T>
@@ -116,7 +115,8 @@ bool staged_terms(const Pairs& pairs, const Sink& out) {
   bool in_place = run.serves_in_place(out);
   repeat<kInputCount>([&](size_t input)
                           GAUSSKL_INLINE { in_place &= pairs.array(input).data != out.data; });
-  if (!write_terms<T>(pairs, in_place ? out.data : reinterpret_cast<std::byte*>(terms.elements)))
+  if (!write_terms<T>(pairs, are_all_plain<T>(pairs),
+                      in_place ? out.data : reinterpret_cast<std::byte*>(terms.elements)))
     return false;
   if (!in_place) run.write(terms, out);
   return true;

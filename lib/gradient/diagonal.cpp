@@ -50,19 +50,34 @@ HWY_NOINLINE void spread_over_rows(const std::byte* first, ptrdiff_t stride, siz
   with_width<T>(dim, [&](auto width) GAUSSKL_INLINE { each_row(hn::CappedTag<T, width>(), 1); });
 }
 
+// Calls body(divergence, form, standard, converts) with the constants of the loops for some pairs.
+template <class T, class Body>
+HWY_INLINE auto with_loop_variant(const Pairs& pairs, int32_t form, Body body) {
+  return with_policies<T>(
+      pairs.divergence, form, [&]<class D, class Form>(D divergence, Form policy) GAUSSKL_INLINE {
+        const auto with = [&](auto converts) GAUSSKL_INLINE {
+          return pairs.q.is_standard
+                     ? body(divergence, policy, std::bool_constant<D::kWeightIsOfQ>(), converts)
+                     : body(divergence, policy, std::false_type(), converts);
+        };
+        // Only variances are converted to.
+        using MayConvert = std::bool_constant<!Form::kLogarithmic && Form::kVariancePower == 1>;
+        return pairs.p.form != form || pairs.q.form != form ? with(MayConvert())
+                                                            : with(std::false_type());
+      });
+}
+
 // The cheap case of a small call. It returns false, with no sum changed, if a plan is needed.
 template <class T>
 HWY_NOINLINE bool in_one_run(const GradientJob& job, Range rows) {
   const Pairs& pairs = job.pairs;
   const size_t dim = pairs.dim();
   const int32_t form = pairs.common_form();
-  if (pairs.p.form != form || pairs.q.form != form) return false;
   bool skips_q = false;
-  const auto kernel =
-      with_policies<T>(pairs.divergence, form, [&]<class D, class Form>(D, Form) GAUSSKL_INLINE {
-        skips_q = D::kWeightIsOfQ && pairs.q.is_standard;
-        return skips_q ? &gradient_loop<D, Form, D::kWeightIsOfQ, false, T>
-                       : &gradient_loop<D, Form, false, false, T>;
+  const auto kernel = with_loop_variant<T>(
+      pairs, form, [&]<class D, class Form>(D, Form, auto standard, auto converts) GAUSSKL_INLINE {
+        skips_q = standard;
+        return &gradient_loop<D, Form, standard, converts, T>;
       });
   const OneRun<T> run(rows, dim);
   Room<T> inputs[kInputCount];
@@ -79,6 +94,20 @@ HWY_NOINLINE bool in_one_run(const GradientJob& job, Range rows) {
     at.out[i] =
         in_place ? run.first(target.rows) : reinterpret_cast<std::byte*>(outputs[i].elements);
   });
+  // Each has its variances in one half, and its slopes in the other.
+  Room<T> converted[2];
+  constexpr size_t kHalf = kPieceSize<T> / 2;
+  for (const Input input : {kSpreadP, kSpreadQ}) {
+    at.slopes[input] = nullptr;
+    if (HWY_LIKELY(!is_converted(pairs, input, form))) continue;
+    if (at.length > kHalf) return false;
+    T* room = converted[input / 2].elements;
+    convert_runs(pairs.side_of(input).form,
+                 {{Stream{at.compared[input], 0}}, nullptr, 1, at.length, 0}, 0, 1, room,
+                 room + kHalf);
+    at.compared[input] = reinterpret_cast<const std::byte*>(room);
+    at.slopes[input] = reinterpret_cast<const std::byte*>(room + kHalf);
+  }
   const Rows& upstream = job.upstream;
   if (job.per_term || dim == 1 || upstream.is_constant()) {
     at.weights = run.read(upstream, weights);
@@ -112,24 +141,14 @@ class GradientTiles {
       if (!job.targets[i].wanted() && unwanted == nullptr) unwanted = tiles_.take_tile();
       results_[i] = job.targets[i].wanted() ? tiles_.take_tile() : unwanted;
     }
-    const bool converts =
-        job.pairs.p.form != job.pairs.q.form || job.pairs.p.form != tiles_.plan().form;
-    const bool standard = tiles_.plan().sharing == Sharing::kStandard;
-    with_policies<T>(job.pairs.divergence, tiles_.plan().form, [&]<class D, class Form>(D, Form) {
-      const auto choose = [&](auto is_standard, auto converted) {
-        loop_ = gradient_loop<D, Form, is_standard, converted, T>;
-        padded_loop_ = padded_gradient_loop<D, Form, is_standard, converted, T>;
-      };
-      const auto choose_for = [&](auto converted) {
-        standard ? choose(std::bool_constant<D::kWeightIsOfQ>(), converted)
-                 : choose(std::false_type(), converted);
-      };
-      // Only variances are converted to.
-      using MayConvert = std::bool_constant<!Form::kLogarithmic && Form::kVariancePower == 1>;
-      converts ? choose_for(MayConvert()) : choose_for(std::false_type());
-      points_loop_ = guarded_gradient_loop<D, Form, false, T>;
-      marked_loop_ = guarded_gradient_loop<D, Form, true, T>;
-    });
+    with_loop_variant<T>(job.pairs, tiles_.plan().form,
+                         [&]<class D, class Form>(D, Form, auto standard, auto converts)
+                             GAUSSKL_INLINE {
+                               loop_ = gradient_loop<D, Form, standard, converts, T>;
+                               padded_loop_ = padded_gradient_loop<D, Form, standard, converts, T>;
+                               points_loop_ = guarded_gradient_loop<D, Form, false, T>;
+                               marked_loop_ = guarded_gradient_loop<D, Form, true, T>;
+                             });
   }
 
   static size_t own_tiles(const GradientJob& job) {

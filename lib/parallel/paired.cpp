@@ -111,7 +111,7 @@ double work_per_pair(const Pairs& pairs) {
 
 template <class T>
 Report Paired<T>::values(const Pairs& pairs, const Sink& out, const gausskl_options& options) {
-  if (is_one_piece<T>(pairs, pairs.count) && pairs.count <= kMostDirectPairs && out.is_plain(1) &&
+  if (pairs.count * pairs.dim() - 1 < kMostKeptTerms<T> && !pairs.is_full() && out.is_plain(1) &&
       DiagonalKernels<T>::staged_values(pairs, reinterpret_cast<T*>(out.data)))
     return {};
   const Teams teams = teams_for(pairs, options);

@@ -144,6 +144,20 @@ TEST_CASE_TEMPLATE("small calls: so do invalid, degenerate and extreme ones", T,
   }
 }
 
+TEST_CASE_TEMPLATE("small calls: so do a few hundred short pairs", T, float, double) {
+  std::vector<int64_t> each(kLarge);
+  std::iota(each.begin(), each.end(), 0);
+  for (const int32_t form : kDiagonalForms) {
+    for (const size_t dim : {1, 3, 13, 23}) {
+      // Gathering so many takes a plan.
+      const auto [p, q] = far_and_close<T>(form, form, dim);
+      CHECK(same_bits(values_of(p.view(), q.view()), values_of(p.view().gather(each), q.view())));
+      CHECK(same_bits(values_of(p.view(), standard_normal),
+                      values_of(p.view().gather(each), standard_normal)));
+    }
+  }
+}
+
 TEST_CASE("small calls: so do half-precision ones") {
   for (const int32_t form : {GAUSSKL_STDDEV, GAUSSKL_LOG_VARIANCE, GAUSSKL_SOFTPLUS_STDDEV}) {
     for (const size_t dim : {1, 5, 20, 70}) {
