@@ -284,7 +284,8 @@ struct Find {
   }
 };
 
-Find search(size_t dim, double seconds, Random& random) {
+// Large dims afford few climbs, so half of them start from `leads`: what did best at earlier dims.
+Find search(size_t dim, double seconds, const std::vector<Recipe>& leads, Random& random) {
   // Processor time, so that a busy machine searches as far.
   const auto end = std::clock() + static_cast<std::clock_t>(seconds * CLOCKS_PER_SEC);
   // Repeats a step until it has failed `patience` times running.
@@ -296,7 +297,12 @@ Find search(size_t dim, double seconds, Random& random) {
   while (std::clock() < end) {
     Find find;
     const auto try_recipe = [&](const Recipe& r) { return find.consider(r, cook(r, dim)); };
-    climb(1 + random.below(20), [&] { return try_recipe(random_recipe(random)); });
+    if (leads.empty() || random.below(2) == 0) {
+      climb(1 + random.below(20), [&] { return try_recipe(random_recipe(random)); });
+    } else {
+      const Recipe& lead = leads[random.below(leads.size())];
+      climb(20, [&] { return try_recipe(nudged(lead, random)); });
+    }
     if (find.score == 0) continue;
     climb(10 + 2000 / dim, [&] { return try_recipe(nudged(find.recipe, random)); });
     if (find.score > worst.score / 4)
@@ -322,9 +328,11 @@ int main(int argc, char** argv) {
   double worst = 0;
   std::printf("%s\ndim  share of the bound  KL        forms, and where the climb began\n",
               gausskl_active_isa());
+  std::vector<Recipe> leads;
   for (const size_t dim : dims) {
-    const Find find = search(dim, seconds, random);
+    const Find find = search(dim, seconds, leads, random);
     if (find.score == 0) continue;
+    leads.push_back(find.recipe);
     const auto& [p, q] = find.pair;
     const double value = kl_sum(p.view(), q.view()).value;
     // Quad precision takes too long for the largest.
