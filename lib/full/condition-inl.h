@@ -74,14 +74,16 @@ struct Condition {
   HWY_INLINE Condition(V first_bound, V norm_bound)
       : bound(first_bound), norm(norm_bound), first(hn::GetLane(first_bound)) {}
 
-  V bound;          // NaN if the side is invalid or out of range
-  V norm;           // a bound on ‖H‖
-  T failed_at = 0;  // no bound reaches this, so it is not sought again
+  V bound;                           // NaN if the side is invalid or out of range
+  V norm;                            // a bound on ‖H‖
+  V trace = splat<V>(kInfinity<T>);  // tr H⁻¹, once a pass has formed it
+  T failed_at = 0;                   // no bound reaches this, so it is not sought again
 
   // The rest is for one large matrix, on which probes run where `first` is too loose.
   T first;
-  T trace = kInfinity<T>;      // a bound on tr H⁻¹, after one step
-  T frobenius = kInfinity<T>;  // on ‖H⁻¹‖F, after two
+  T least_norm = 1;
+  T probed_trace = kInfinity<T>;  // a bound on tr H⁻¹, after one step
+  T frobenius = kInfinity<T>;     // on ‖H⁻¹‖F, after two
 };
 
 // Runs through a series of estimates that depends on the matrix alone, until κ is at most `enough`
@@ -94,24 +96,28 @@ HWY_NOINLINE void estimate_condition(AlongRows<T> g, T* side, Condition<Vec<T>>&
   constexpr double kCloseBounds = 2.2;
   const NormWeights weights(g.dim());
   double norm = hn::GetLane(condition.norm);
+  double least_norm = std::min<double>(condition.least_norm, norm);
   double upper = kInfinity<double>;
   double lower = 0;
   const auto is_enough = [&] { return weights.of(norm) * upper <= enough; };
-  const auto may_be_enough = [&] { return weights.of(1) * lower <= enough; };
+  const auto may_be_enough = [&] { return weights.of(least_norm) * lower <= enough; };
   Probes<T, true> of_inverse(g, side);
   for (int k = 1; k <= kMostSteps && !is_enough() && upper > kCloseBounds * lower; ++k) {
     const Moments& moments = of_inverse.step();
-    if (k == 1) condition.trace = static_cast<T>(moments.trace_bound());
+    if (k == 1) condition.probed_trace = static_cast<T>(moments.trace_bound());
     if (k == 2) condition.frobenius = static_cast<T>(std::sqrt(moments.trace_bound()));
-    if (condition.trace <= enough_trace) return;
+    if (condition.probed_trace <= enough_trace) return;
     lower = std::max(moments.lower_bound(), lower);
     upper = std::max(lower, std::min(upper, moments.upper_bound()));
     if (!may_be_enough()) break;
   }
   if (!is_enough() && may_be_enough()) {
     Probes<T, false> of_matrix(g, side);
-    for (int k = 1; k <= kMostSteps && !is_enough(); ++k)
-      norm = std::max(std::min(norm, of_matrix.step().upper_bound()), 1.0);
+    for (int k = 1; k <= kMostSteps && !is_enough() && may_be_enough(); ++k) {
+      const Moments& moments = of_matrix.step();
+      least_norm = std::max(least_norm, moments.lower_bound());
+      norm = std::max(std::min(norm, moments.upper_bound()), least_norm);
+    }
   }
   if (is_enough()) {
     condition.bound = splat<Vec<T>>(weights.of(norm) * upper);
@@ -141,11 +147,16 @@ HWY_INLINE void tighten_by_trace(G g, T* side, Condition<V>& condition, V trace)
 // The cheapest bound, κ ≤ 4/det H. `norm` is any bound on ‖H‖.
 template <class G, class T, class V>
 HWY_INLINE Condition<V> first_condition(G g, T* side, V norm) {
-  if (is_large(g)) norm = hn::Min(norm, norm_from_pivots(g, side));
-  return {as_step<G>([=]() GAUSSKL_INLINE {
-            return if_in_range(g, side, splat<V>(4) * over_determinant(g, side));
-          }),
-          norm};
+  const V bound = as_step<G>([=]() GAUSSKL_INLINE {
+    return if_in_range(g, side, splat<V>(4) * over_determinant(g, side));
+  });
+  if (!is_large(g)) return {bound, norm};
+  Condition<V> condition(bound, hn::Min(norm, norm_from_pivots(g, side)));
+  // A norm under the dim is 1 + ‖H − I‖F, and ‖H‖ ≥ tr H²/tr H.
+  const auto size = static_cast<T>(g.dim());
+  const T frobenius = hn::GetLane(norm) - 1;
+  if (frobenius < size - 1) condition.least_norm = 1 + frobenius * frobenius / size;
+  return condition;
 }
 
 template <class G, class T, class V>
@@ -153,23 +164,36 @@ HWY_NOINLINE void tighten(G g, T* side, Condition<V>& condition, T enough, T eno
   if constexpr (G::kAlongRows) {
     if (is_large(g)) return estimate_condition(g, side, condition, enough, enough_trace);
   }
-  tighten_by_trace(g, side, condition, total_inflation(g, side, false));
+  condition.trace = total_inflation(g, side, false);
+  tighten_by_trace(g, side, condition, condition.trace);
 }
 
 // Where any bound on the side's κ is at most `enough`, or tr H⁻¹ at most `enough_trace`. Dearer
 // bounds are formed only as they are needed, and the answer does not depend on what was asked
 // before, or in other lanes. It may change kTerms and the workspace.
 template <class G, class T, class V>
-HWY_INLINE MaskOf<V> is_within(G g, T* side, Condition<V>& condition, V enough,
-                               T enough_trace = 0) {
-  const typename G::Tag d;
+HWY_INLINE MaskOf<V> is_within(G g, T* side, Condition<V>& condition, V enough, V enough_trace) {
   const auto by_trace = [&]() GAUSSKL_INLINE {
-    return G::kAlongRows && condition.trace <= enough_trace;
+    return (is_large(g) ? splat<V>(condition.probed_trace) : condition.trace) <= enough_trace;
   };
   const auto open = hn::And(condition.bound > enough, enough > splat<V>(condition.failed_at));
-  if (!hn::AllFalse(d, open) && !by_trace())
-    tighten(g, side, condition, hn::GetLane(enough), enough_trace);
-  return by_trace() ? hn::Not(hn::IsNaN(condition.bound)) : condition.bound <= enough;
+  if (!hn::AllFalse(typename G::Tag(), hn::AndNot(by_trace(), open)))
+    tighten(g, side, condition, hn::GetLane(enough), hn::GetLane(enough_trace));
+  return hn::Or(hn::AndNot(hn::IsNaN(condition.bound), by_trace()), condition.bound <= enough);
+}
+
+template <class G, class T, class V>
+HWY_INLINE MaskOf<V> is_within(G g, T* side, Condition<V>& condition, V enough) {
+  return is_within(g, side, condition, enough, splat<V>(0));
+}
+
+// Whether no guard could keep a result in any lane, so that the other side need not be factored.
+template <class G, class T, class V>
+HWY_INLINE bool is_hopeless(G g, T* side, Condition<V>& condition) {
+  // Probes that find hope would run again for the pair's own limit, so weak correlations skip them.
+  if (is_large(g) && condition.least_norm < 2) return false;
+  const V most = splat<V>(largest_condition<T>(g.dim()));
+  return hn::AllFalse(typename G::Tag(), is_within(g, side, condition, most));
 }
 
 // A bound that is final, for a side whose factor will not last.

@@ -314,6 +314,12 @@ HWY_INLINE void factor(G g, T* side, bool saves = false) {
 template <class G, class T>
 HWY_INLINE void factor_difference(G g, T* p, T* q, typename G::V share) {
   as_step<G>([=]() GAUSSKL_INLINE {
+    if constexpr (!G::kAlongRows) {
+      // kPivotChange took these places if q was the other side before.
+      each_dimension(g, [&](size_t i) GAUSSKL_INLINE {
+        G::set_entry(g.at(q, kSavedLower, i, i), G::entry(g.at(q, kDiagonal, i)));
+      });
+    }
     eliminate(g, DifferenceSteps<G>{g, p, q, share});
     each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       const auto left_out = splat<typename G::V>(1) - share;

@@ -236,11 +236,9 @@ struct DiagonalMatrixForm {
   template <class G, class T>
   static HWY_INLINE auto set_pivots(G g, T* side, Spelling spelling) {
     using V = typename G::V;
-    if constexpr (!G::kFixed) {
-      if (spelling.form != GAUSSKL_VARIANCE) {
-        to_variances(spelling.form, g.at(side, kDiagonal, 0),
-                     round_up(g.dim(), G::kPanelRows) * G::kPairs);
-      }
+    if (spelling.form != GAUSSKL_VARIANCE) {
+      to_variances(spelling.form, g.at(side, kDiagonal, 0),
+                   round_up(g.dim(), G::kPanelRows) * G::kPairs);
     }
     each_chunk(g, [&](size_t i) GAUSSKL_INLINE {
       const V variance = get<G>(g.at(side, kDiagonal, i));

@@ -130,10 +130,12 @@ struct Question {
 // takes fewer steps to estimate than a norm. This gives the largest trace that is kept, from a
 // bound on that sum.
 template <class G, class V>
-HWY_INLINE auto largest_trace(G g, const Question<V>& ask, V sum) {
-  const double weight = NormWeights(g.dim()).of(hn::GetLane(ask.other.norm));
-  const double allowed = 2 * hn::GetLane(ask.kl * ask.largest) / weight - hn::GetLane(sum);
-  return static_cast<typename G::T>(std::min(allowed, kLargestTraceCondition / weight));
+HWY_INLINE V largest_trace(G g, const Question<V>& ask, V sum) {
+  const NormWeights weights(g.dim());
+  const V over_weight =
+      splat<V>(1) / hn::MulAdd(ask.other.norm, splat<V>(weights.per_norm), splat<V>(weights.fixed));
+  return hn::Min(splat<V>(kLargestTraceCondition) * over_weight,
+                 hn::MulSub((ask.kl + ask.kl) * ask.largest, over_weight, sum));
 }
 
 // Most methods' errors grow with the larger κ of the two sides.
@@ -351,12 +353,21 @@ struct CovarianceAndDiagonal : DiagonalBase {
 
   template <class G, class T, class V>
   static HWY_INLINE auto are_within(G g, T* p, T* q, const Question<V>& ask) {
-    const auto ratio = [&](auto of)
-                           GAUSSKL_INLINE { return of(p, kDiagonal) * of(q, kReciprocal); };
-    const bool by_trace = is_large(g) && std::is_same_v<T, float>;
-    const T enough_trace = by_trace ? largest_trace(g, ask, sum_over_dimensions(g, ratio)) : 0;
-    return hn::And(ask.base.bound <= ask.largest,
-                   is_within(g, p, ask.other, ask.largest, enough_trace));
+    const auto of_q = ask.base.bound <= ask.largest;
+    if constexpr (std::is_same_v<T, double>)
+      return hn::And(of_q, is_within(g, p, ask.other, ask.largest));
+    const V ratios = sum_over_dimensions(
+        g, [&](auto of) GAUSSKL_INLINE { return of(p, kDiagonal) * of(q, kReciprocal); });
+    const V enough_trace = largest_trace(g, ask, ratios);
+    auto of_p = is_within(g, p, ask.other, ask.largest, enough_trace);
+    // Where only the probes' margin may be in the way, a pass costs less than starting again.
+    if (is_large(g) && hn::AllFalse(typename G::Tag(), of_p) &&
+        ask.other.probed_trace <= Moments::kTraceMargin * hn::GetLane(enough_trace)) {
+      if (hn::GetLane(ask.other.trace) == kInfinity<T>)
+        ask.other.trace = total_inflation(g, p, false);
+      of_p = ask.other.trace <= enough_trace;
+    }
+    return hn::And(of_q, of_p);
   }
 };
 

@@ -20,6 +20,10 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // Up to here one unrolled routine serves every dim. Without FMA it would be twice the size.
 inline constexpr size_t kLargestUnrolledDim = HWY_TARGET == HWY_SSE2 ? 0 : kLargestDimOnStack;
 
+template <class Method, class G>
+inline constexpr bool kMayBeApart =
+    requires(G g, typename G::T* side) { Method::are_apart(g, side, side); };
+
 // Takes groups of pairs through memory, for any forms, dim and layout.
 template <class G>
 class SideRunner {
@@ -27,38 +31,60 @@ class SideRunner {
   using T = typename G::T;
   using V = typename G::V;
 
-  // Results go from out[0]. Returns false if memory runs out.
-  static HWY_NOINLINE bool run(G g, const DirectedPairs& pairs, T* out) {
+  // Results go from out[0], and those of the other direction from back[0] if that is not null.
+  // Returns false if memory runs out.
+  static HWY_NOINLINE bool run(G g, const DirectedPairs& pairs, T* out, T* back) {
     constexpr bool kAlwaysLarge = !G::kAlongRows && !G::kUnrolled && kLargestUnrolledDim != 0;
     constexpr size_t kMostOnStack = (G::kAlongRows ? 2 : 1) * kLargestDimOnStack;
     const SmallBuffer<T, kAlwaysLarge ? 1 : 2 * G{kMostOnStack}.side_size()> memory(2 *
                                                                                     g.side_size());
     if (memory.get() == nullptr) return false;
-    SideRunner runner(g, pairs, memory.get());
-    const auto kernel = with_method(pairs.p.form, pairs.q.form, []<class Method>(Method) {
+    SideRunner runner(g, pairs, memory.get(), back != nullptr);
+    const auto kernel = with_method(pairs.p.form, pairs.q.form, [&]<class Method>(Method) {
+      if (Method::kBaseIsP) std::swap(runner.other_batch_, runner.base_batch_);
       // At unrolled dims, the other methods have kernels of their own.
       return &SideRunner::template compute<std::conditional_t<G::kUnrolled, MixedForms, Method>>;
     });
     each_group<G::kPairs>(
         pairs.rows, [&](size_t row) { return pairs.wants(row); },
         [&](const Group<G::kPairs>& group) GAUSSKL_INLINE {
-          alignas(kCacheLine) T lanes[G::N];
-          const bool whole = !G::kAlongRows && group.consecutive;
-          (runner.*kernel)(group, whole ? out + (group.rows[0] - pairs.rows.begin) : lanes);
-          for (size_t i = 0; !whole && i < group.count; ++i)
-            write(lanes[i], out, group.rows[i] - pairs.rows.begin);
+          runner.base_is_ready_ &= runner.base_batch_->spread.is_fixed();
+          runner.other_is_ready_ &= runner.other_batch_->spread.is_fixed();
+          for (T* const to : {out, back}) {
+            if (to == nullptr) break;
+            alignas(kCacheLine) T lanes[G::N];
+            const bool whole = !G::kAlongRows && group.consecutive;
+            (runner.*kernel)(group, whole ? to + (group.rows[0] - pairs.rows.begin) : lanes);
+            for (size_t i = 0; !whole && i < group.count; ++i)
+              write(lanes[i], to, group.rows[i] - pairs.rows.begin);
+            if (back != nullptr) runner.exchange_sides();
+          }
         });
     return true;
   }
 
  private:
-  HWY_INLINE SideRunner(G g, const DirectedPairs& pairs, T* memory)
-      : g_(g), pairs_(pairs), other_(memory), base_(memory + g.side_size()) {
+  HWY_INLINE SideRunner(G g, const DirectedPairs& pairs, T* memory, bool goes_both_ways)
+      : g_(g),
+        end_(pairs.rows.end),
+        other_batch_(&pairs.p),
+        base_batch_(&pairs.q),
+        other_(memory),
+        base_(memory + g.side_size()),
+        goes_both_ways_(goes_both_ways) {
     // The padding must not be left to chance: a subnormal there would be slow.
     if constexpr (G::kAlongRows) {
       for (T* side : {other_, base_})
         std::fill(g.at(side, kMean, 0), g.at(side, kWorkspace, 0), T{1});
     }
+  }
+
+  HWY_NOINLINE void exchange_sides() {
+    std::swap(other_batch_, base_batch_);
+    std::swap(other_, base_);
+    std::swap(other_is_ready_, base_is_ready_);
+    std::swap(known_.other, known_.base);
+    is_first_ = true;
   }
 
   HWY_NOINLINE void load(T* side, Spelling& spelling, const Batch& batch,
@@ -68,7 +94,7 @@ class SideRunner {
       if (spelling.checked_norm != 0) return;
     }
     load_spread(g_, side, batch, group, batch.info().factor == Factor::upper);
-    fetch_next_group(batch, group, pairs_.rows.end);
+    fetch_next_group(batch, group, end_);
   }
 
   template <class Method>
@@ -80,9 +106,9 @@ class SideRunner {
         return Method::finish(g_, other_, base_, spellings, known_);
       }
     }
-    const bool was_ready = other_is_ready_ && other.spread.is_fixed();
+    const bool was_ready = other_is_ready_;
     if (!was_ready) load(other_, spellings.other, other, group);
-    if constexpr (requires { Method::are_apart(g_, other_, base_); }) {
+    if constexpr (kMayBeApart<Method, G>) {
       other_is_ready_ = Method::are_apart(g_, other_, base_);
       if (other_is_ready_) {
         if (!was_ready) known_.other = Method::ready(g_, other_, spellings.other);
@@ -96,16 +122,20 @@ class SideRunner {
   // What depends only on shared spreads is done for the first group alone.
   template <class Method>
   void compute(const Group<G::kPairs>& group, T* out) {
-    const Batch& other = Method::kBaseIsP ? pairs_.q : pairs_.p;
-    const Batch& base = Method::kBaseIsP ? pairs_.p : pairs_.q;
-    Spellings spellings{{other.form, other.spread.type},
-                        {base.form, base.spread.type, std::is_base_of_v<Covariances, Method>}};
-    const bool new_base = is_first_ || !base.spread.is_fixed();
-    if (new_base) {
+    const Batch& other = *other_batch_;
+    const Batch& base = *base_batch_;
+    constexpr bool kSubtracts = std::is_base_of_v<Covariances, Method>;
+    Spellings spellings{{other.form, other.spread.type, kSubtracts && goes_both_ways_},
+                        {base.form, base.spread.type, kSubtracts}};
+    if (!std::exchange(base_is_ready_, true)) {
       load(base_, spellings.base, base, group);
       known_.base = Method::ready(g_, base_, spellings.base);
     }
-    if (new_base || !other.spread.is_fixed())
+    if constexpr (kMayBeApart<Method, G> && !G::kUnrolled && std::is_same_v<T, float>) {
+      if (is_hopeless(g_, base_, known_.base))
+        return hn::StoreU(hn::NaN(typename G::Tag()), typename G::Tag(), out);
+    }
+    if (is_first_ || !base.spread.is_fixed() || !other.spread.is_fixed())
       comparison_ = compare<Method>(other, group, spellings);
     if (is_first_ || !base.mean.is_fixed()) load_array(g_, base_, kMean, base.mean, group);
     load_array(g_, other_, kMean, other.mean, group);
@@ -116,21 +146,40 @@ class SideRunner {
   Conditions<V> known_;
   Comparison<V> comparison_{};
   G g_;
-  const DirectedPairs& pairs_;
+  size_t end_;
+  const Batch* other_batch_;
+  const Batch* base_batch_;
   T* other_;
   T* base_;
+  bool goes_both_ways_;
   bool is_first_ = true;
-  bool other_is_ready_ = false;  // whether it holds its own factor, and known_.other its bound
+  // Whether a side holds its own factor, and known_ its Condition.
+  bool other_is_ready_ = false;
+  bool base_is_ready_ = false;
 };
 
-// KL in one direction, from out[0]. Returns false if memory runs out.
+// Whether the two directions can take turns with the same factors. Shared spreads are better
+// compared once for each direction.
+inline bool share_factors(const Batch& p, const Batch& q) {
+  const Pairing pairing = pairing_of(p.form, q.form);
+  if (pairing != pairing_of(q.form, p.form) || (p.spread.is_fixed() && q.spread.is_fixed()))
+    return false;
+  return pairing == Pairing::kMixed || (p.dim > kLargestSmallDim && pairing != Pairing::kFactors);
+}
+
+// KL in one direction, from out[0]. Where the sides share factors, `back` may take the other
+// direction. Returns false if memory runs out.
 template <class T>
-HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out) {
+HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out, T* back = nullptr) {
   const size_t dim = pairs.dim();
   if (are_small(pairs.p, pairs.q)) return small_pass(pairs, out), true;
   if constexpr (kLargestUnrolledDim != 0) {
+    // At the smallest dims, calls and loops would cost more than the arithmetic.
+    if (dim == 2) return SideRunner<AcrossLanes<Tag<T>, 2>>::run({}, pairs, out, back);
+    if (dim == 3) return SideRunner<AcrossLanes<Tag<T>, 3>>::run({}, pairs, out, back);
+    if (dim == 4) return SideRunner<AcrossLanes<Tag<T>, 4>>::run({}, pairs, out, back);
     using Unrolled = AcrossLanes<Tag<T>, kLargestUnrolledDim, false>;
-    if (dim <= kLargestUnrolledDim) return SideRunner<Unrolled>::run({dim}, pairs, out);
+    if (dim <= kLargestUnrolledDim) return SideRunner<Unrolled>::run({dim}, pairs, out, back);
   }
   // A matrix alone takes about this over the dim times as long as one in a full group.
   constexpr size_t kLanesGain = std::is_same_v<T, float> ? 68 : 42;
@@ -144,8 +193,10 @@ HWY_NOINLINE bool directed_pass(const DirectedPairs& pairs, T* out) {
   DirectedPairs first = pairs;
   DirectedPairs rest = pairs;
   first.rows.end = rest.rows.begin = pairs.rows.begin + across;
-  return (across == 0 || SideRunner<AcrossLanes<Tag<T>>>::run({dim}, first, out)) &&
-         (rest.rows.size() == 0 || SideRunner<AlongRows<T>>::run({dim}, rest, out + across));
+  return (across == 0 || SideRunner<AcrossLanes<Tag<T>>>::run({dim}, first, out, back)) &&
+         (rest.rows.size() == 0 ||
+          SideRunner<AlongRows<T>>::run({dim}, rest, out + across,
+                                        back == nullptr ? back : back + across));
 }
 
 // A batch of pairs, as a divergence's formula sees it.
@@ -166,21 +217,25 @@ class PairBatch {
 
   explicit PairBatch(const DirectedPairs& forward) : forward_(forward) {}
 
-  HWY_INLINE Values kl(Direction direction) {
-    const bool back = direction == Direction::kBackward;
+  // Computes the directions that a divergence will ask for. Returns false if memory runs out.
+  template <size_t kCount>
+  HWY_INLINE bool compute(const std::array<Direction, kCount>& directions) {
     const DirectedPairs& f = forward_;
-    T* values = values_[back ? 1 : 0];
-    ok_ = ok_ && directed_pass({back ? f.q : f.p, back ? f.p : f.q, f.rows, f.set, f.first_of_set},
-                               values);
-    return {values};
+    if (kCount == 2 && share_factors(f.p, f.q)) return directed_pass(f, values_[0], values_[1]);
+    return std::ranges::all_of(directions, [&](Direction direction) HWY_ATTR {
+      const bool back = direction == Direction::kBackward;
+      return directed_pass<T>({back ? f.q : f.p, back ? f.p : f.q, f.rows, f.set, f.first_of_set},
+                              kl(direction).values);
+    });
   }
 
-  [[nodiscard]] bool ok() const { return ok_; }
+  HWY_INLINE Values kl(Direction direction) {
+    return {values_[direction == Direction::kBackward ? 1 : 0]};
+  }
 
  private:
   alignas(kCacheLine) T values_[2][kMostRows]{};
   const DirectedPairs& forward_;
-  bool ok_ = true;
 };
 
 template <class T, class Out>
@@ -192,9 +247,9 @@ HWY_NOINLINE bool pass_in_batches(const Pairs& pairs, Range rows, const RowSet* 
     if (wanted == 0) continue;
     PairBatch<T> batch(forward);
     const T* values = with_divergence(pairs.divergence, [&]<class Policy>(Policy) GAUSSKL_INLINE {
-      return Policy::value(batch).values;
+      return batch.compute(Policy::kDirections) ? Policy::value(batch).values : nullptr;
     });
-    if (!batch.ok()) return false;
+    if (values == nullptr) return false;
     Out* to = out + (row - rows.begin);
     if (wanted == part.size()) {
       for (size_t i = 0; i < wanted; ++i) write(static_cast<Out>(values[i]), to, i);

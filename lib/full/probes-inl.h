@@ -17,6 +17,10 @@ namespace gausskl::impl::HWY_NAMESPACE {
 // What the moments m[k], which are the mean xᵀ·Aᵏ·x over the probes x, say of ‖A‖.
 class Moments {
  public:
+  // Allows for the scatter of so few samples. A trace has no root to soften it.
+  static constexpr double kSamplingMargin = 2;
+  static constexpr double kTraceMargin = 4;
+
   explicit Moments(double zeroth) : last_(zeroth) {}
 
   void add(double moment) {
@@ -27,8 +31,8 @@ class Moments {
   [[nodiscard]] int order() const { return order_; }
   [[nodiscard]] double lower_bound() const { return last_ / second_last_; }
 
-  // Of tr Aᵏ, with a wider margin since no root softens the scatter.
-  [[nodiscard]] double trace_bound() const { return 2 * kSamplingMargin * last_; }
+  // Of tr Aᵏ.
+  [[nodiscard]] double trace_bound() const { return kTraceMargin * last_; }
 
   // The root μ > σ of μᵏ⁻²·(μ − σ)² = margin·(m[k] − σ·m[k − 1]), where σ = m[k − 1]/m[k − 2].
   [[nodiscard]] double upper_bound() const {
@@ -50,8 +54,6 @@ class Moments {
   }
 
  private:
-  // Allows for the scatter of so few samples.
-  static constexpr double kSamplingMargin = 2;
   // Allows for the moments' own errors, since their difference may cancel.
   static constexpr double kRounding = 0x1p-8;
 

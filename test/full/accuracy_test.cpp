@@ -236,9 +236,17 @@ TEST_CASE("at the guard's edge, a pair's bits do not depend on the pairs before 
             as_p.push_back(values_of(shared.view(), partners.repeat(row, 1).view())[0]);
             as_q.push_back(values_of(partners.repeat(row, 1).view(), shared.view())[0]);
           }
+          std::vector<float> both(partners.count());
+          std::ranges::transform(as_p, as_q, both.begin(), std::plus());
+          const auto symmetric = values_of(shared.view(), partners.view(), true);
           CAPTURE(form);
           CAPTURE(dim);
           CAPTURE(step);
+          for (size_t row = 0; row < partners.count(); ++row) {
+            CHECK(symmetric[row] ==
+                  values_of(partners.repeat(row, 1).view(), shared.view(), true)[0]);
+            CHECK(std::abs(symmetric[row] / both[row] - 1) < 1e-4);
+          }
           CHECK(same_bits(values_of(shared.view(), partners.view()), as_p));
           CHECK(same_bits(values_of(partners.view(), shared.view()), as_q));
         }
