@@ -34,6 +34,7 @@ struct WideSpread {
 //   kUnit        the spread of the standard normal
 //   weight       ½/variance, which `gap` and `half_excess` check
 //   gap          ½·(r − 1 − ln r) for the ratio r of two variances
+//   near_gap     optionally, the same bits for less, which doubts all but close spreads
 //   half_excess  ½·(r − 1), without cancellation
 template <int32_t kForm, class V>
 struct DiagonalForm;
@@ -147,6 +148,12 @@ struct LogarithmicForm {
   static HWY_INLINE V gap(V p, V q, Bits<V>& doubt) {
     const V x = log_variance(p - q);
     return split_ratio(x, doubt).half_exp_gap(x);
+  }
+  static HWY_INLINE V near_gap(V p, V q, Bits<V>& doubt) {
+    const V x = log_variance(p - q);
+    const auto headroom = splat<Bits<V>>(kDoubt) - bits_of(splat<V>(kUnsplitExponent));
+    raise_doubt(doubt, bits_of(hn::Abs(x)) + headroom);
+    return half_exp_gap_near_zero(x);
   }
   static HWY_INLINE V half_excess(V p, V q, Bits<V>& doubt) {
     check_finite(p - q, doubt);

@@ -39,6 +39,23 @@ struct ExactTier {
   static HWY_INLINE V term(TermParts<V> parts, V delta) { return term_of(parts, delta); }
 };
 
+template <class Form>
+struct NearForm : Form {
+  static HWY_INLINE auto gap(auto p, auto q, auto& doubt) { return Form::near_gap(p, q, doubt); }
+};
+
+// A tier that gives the same bits for less but doubts more, or void. A loop tries it if it trusts
+// the first vector, and keeps to it until it doubts something.
+template <class Tier>
+struct Shortcut {
+  using Type = void;
+};
+template <class Form, class V>
+  requires requires { Form::near_gap; }
+struct Shortcut<ExactTier<Kl, Form, V>> {
+  using Type = ExactTier<Kl, NearForm<Form>, V>;
+};
+
 // One run of the parts that all rows share, as far as the plan's Sharing goes. Doubted ones are
 // NaN.
 template <class T>
@@ -86,11 +103,28 @@ struct RunReader {
     });
   }
 
+  template <class Other>
+  [[nodiscard]] HWY_INLINE RunReader<Other, kSharing, S, T> as() const {
+    return {at, hoisted};
+  }
+
   Addresses at{};
   Hoisted<T> hoisted;
 };
 
-// Calls body(reader) on each run.
+template <class Tier, Sharing kSharing, class S, class T>
+HWY_INLINE bool starts_with_shortcut(const Runs& runs, Hoisted<T> hoisted) {
+  using Near = typename Shortcut<Tier>::Type;
+  if constexpr (std::is_void_v<Near>) {
+    return false;
+  } else {
+    auto doubt = splat<Bits<Vec<T>>>(0);
+    RunReader<Near, kSharing, S, T>{runs.at(0), hoisted}.parts(0, doubt);
+    return hn::AllTrue(Tag<T>(), trusted<Vec<T>>(doubt, Near::kDoubt));
+  }
+}
+
+// Calls body(reader, index) on each run.
 template <class Reader, class T, class Body>
 HWY_INLINE void each_run(const Runs& runs, Hoisted<T> hoisted, Body body) {
   Reader reader{{}, hoisted};
@@ -100,16 +134,21 @@ HWY_INLINE void each_run(const Runs& runs, Hoisted<T> hoisted, Body body) {
     });
   };
   each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] = runs.at(0, input); });
-  const Addresses* listed = runs.listed;
-  for (size_t left = runs.count;;) {
-    body(reader);
-    if (--left == 0) return;
-    if (HWY_LIKELY(listed == nullptr)) {
+  // Misaligned vectors keep the load units busy, so the usual step between runs loads nothing.
+  ptrdiff_t common = runs.listed == nullptr ? runs.streams[kMeanP].stride : 0;
+  each_input([&](size_t input) GAUSSKL_INLINE {
+    if (runs.streams[input].stride != common) common = 0;
+  });
+  for (size_t run = 0, count = runs.count;;) {
+    body(reader, run);
+    if (++run == count) return;
+    if (HWY_LIKELY(common != 0)) {
+      each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] += common; });
+    } else if (const Addresses* listed = opaque(&runs)->listed) {
+      each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] = listed[run][input]; });
+    } else {
       each_input([&](size_t input)
                      GAUSSKL_INLINE { reader.at[input] += runs.streams[input].stride; });
-    } else {
-      ++listed;
-      each_input([&](size_t input) GAUSSKL_INLINE { reader.at[input] = (*listed)[input]; });
     }
   }
 }

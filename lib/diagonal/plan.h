@@ -13,7 +13,7 @@ inline constexpr size_t kPieceBytes = 4096;
 inline constexpr size_t kValueArenaBytes = 9 * (kPieceBytes + 64);
 inline constexpr size_t kGradientArenaBytes = 10 * (kPieceBytes + 64);
 // The most rows of a tile that is summed or listed row by row.
-inline constexpr size_t kMostTileRows = 32;
+inline constexpr size_t kMostTileRows = 64;
 
 // What a run of elements is. A loop takes a tile as a few runs, each at least one vector long.
 enum class Walk : uint8_t {
@@ -146,9 +146,12 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
     if (plan.tile_rows > demand.lanes) plan.tile_rows &= ~(demand.lanes - 1);
   }
   if (plan.walk == Walk::kRows && demand.for_values) {
-    plan.tile_rows = std::min(plan.tile_rows, kMostTileRows);
-    // Each tile teaches which tier to try first on the next.
-    if (demand.length > 16 * demand.lanes) plan.tile_rows = std::min(plan.tile_rows, demand.lanes);
+    // The rows' sums and products fit in a tile. Long rows come in fewer, since each tile teaches
+    // which tier to try first on the next.
+    const size_t most = demand.length > 16 * demand.lanes                   ? demand.lanes
+                        : plan.tile_size < 2 * kMostTileRows * demand.lanes ? kMostTileRows / 2
+                                                                            : kMostTileRows;
+    plan.tile_rows = std::min(plan.tile_rows, most);
   }
 }
 

@@ -226,12 +226,13 @@ class RowValues {
   RowTier<T> rough_;
   RowTier<T> exact_;
   Hoisted<T> rough_parts_;
+  // They share the tile of terms.
+  T* sums_ = tiles_.terms();
+  T* products_ = sums_ + tiles_.plan().tile_rows * N;
   size_t count_;
   RowSet all_;
   alignas(kCacheLine) T values_[kMostTileRows];
   alignas(kCacheLine) T spare_[kMostTileRows];
-  alignas(kCacheLine) T sums_[kMostTileRows * N];
-  alignas(kCacheLine) T products_[kMostTileRows * N];
   Addresses picked_[kMostTileRows];
 };
 

@@ -147,6 +147,15 @@ HWY_INLINE V loose_half_exp(V x) {
   return exponential_by<-1>(x, Polynomials<hn::TFromV<V>>::kLooseExpTail);
 }
 
+// Below this in size, PowerSplit's k is 0.
+inline constexpr double kUnsplitExponent = 0.34375;
+
+// The bits of PowerSplit's half_exp_gap, where its k is 0.
+template <class V>
+HWY_INLINE V half_exp_gap_near_zero(V x) {
+  return x * (x * polynomial(x, Polynomials<hn::TFromV<V>>::kExpTail, 0.5));
+}
+
 // x = k·ln 2 + z with |z| ≤ ln(2)/2, for |x| up to kLargestExponent.
 template <class V>
 struct PowerSplit {

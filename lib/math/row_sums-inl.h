@@ -112,6 +112,7 @@ enum class Unroll : uint8_t { kNothing, kBlocks, kEverything };
 template <Unroll kUnroll, class Term, class Next, class Last, class Done>
 HWY_INLINE void each_block_of_row(size_t whole, bool has_last, Term neutral, Next next, Last last,
                                   Done done) {
+  const bool has_rest = whole % kBlockVectors + has_last != 0;
 #pragma GCC unroll 1
   for (; whole >= kBlockVectors; whole -= kBlockVectors) {
     Term block = kUnroll == Unroll::kNothing ? neutral : next();
@@ -119,7 +120,7 @@ HWY_INLINE void each_block_of_row(size_t whole, bool has_last, Term neutral, Nex
                                       [&](size_t) GAUSSKL_INLINE { block = block + next(); });
     done(block);
   }
-  if (whole == 0 && !has_last) return;
+  if (!has_rest) return;
   Term block = neutral;
   loop<kUnroll == Unroll::kEverything>(0, whole, 1,
                                        [&](size_t) GAUSSKL_INLINE { block = block + next(); });
