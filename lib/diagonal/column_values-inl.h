@@ -49,35 +49,23 @@ class ColumnValues {
   // none.
   bool compute(Range rows, T* out) {
     bool settled = true;
+    Addresses start{};
+    std::array<size_t, kInputCount> ends{};  // of each array's group
+    for (size_t input = 0; input < kInputCount; ++input) {
+      start[input] = array(input).address(rows.begin, columns_.begin);
+      ends[input] = array(input).evenly_spaced_until(rows.begin);
+    }
     for (size_t row = rows.begin; row < rows.end;) {
-      Range even{row, rows.end};
-      for (size_t input = 0; input < inputs_; ++input)
-        even.end = std::min(even.end, pairs_.array(input).evenly_spaced_until(row));
-      if (even.size() < N) {
-        for (; row < even.end; ++row) write(kNaN<T>, out, row - rows.begin);
-        settled = false;
-        continue;
-      }
-      Addresses start{};
-      for (size_t input = 0; input < kInputCount; ++input)
-        start[input] =
-            input < inputs_ ? pairs_.array(input).address(row, columns_.begin) : start[0];
-      // In a long run of rows, one more vector pays for loads that straddle no cache lines.
-      const size_t skew =
-          even.size() < 8 * N ? 0 : reinterpret_cast<uintptr_t>(start[0]) / sizeof(T) % N;
-      for (size_t next = 0; next < even.size() + skew;) {
-        size_t count = count_;
-        for (; count < kVectors && next < even.size() + skew; ++count, next += N) {
-          const size_t first = std::min(std::max(next, skew) - skew, even.size() - N);
-          const size_t skipped = first * sizeof(T);
-          listed_[count] = {start[0] + skipped, start[1] + skipped, start[2] + skipped,
-                            start[3] + skipped};
-          outputs_[count] = out + (row - rows.begin) + first;
-        }
-        count_ = count;
-        if (count == kVectors) settled &= flush();
-      }
-      row = even.end;
+      const size_t size = std::min(rows.end, std::ranges::min(ends)) - row;
+      settled &= take(start, size, out + (row - rows.begin));
+      row += size;
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+        start[input] += size * sizeof(T);
+        if (row != ends[input]) return;
+        const gausskl_strides& strides = *array(input).strides;
+        start[input] += strides.group_stride - static_cast<ptrdiff_t>(strides.group * sizeof(T));
+        ends[input] += strides.group;
+      });
     }
     return flush() && settled;
   }
@@ -85,7 +73,7 @@ class ColumnValues {
  private:
   using V = Vec<T>;
   static constexpr size_t N = kLanes<T>;
-  static constexpr size_t kVectors = 33;
+  static constexpr size_t kVectors = 34;
   struct Lanes {
     alignas(kCacheLine) T sums[kVectors * N];
     alignas(kCacheLine) T products[kVectors * N];
@@ -93,6 +81,32 @@ class ColumnValues {
 
   static size_t inputs_read(const Pairs& pairs, const Demand& demand) {
     return pairs.q.is_standard && demand.weight_is_of_q ? 2 : kInputCount;
+  }
+
+  // p's mean stands in for one that is not read.
+  [[nodiscard]] const Rows& array(size_t input) const {
+    return pairs_.array(input < inputs_ ? input : 0);
+  }
+
+  // Lists `size` rows that lie side by side, and computes the list whenever it is full.
+  HWY_INLINE bool take(Addresses start, size_t size, T* out) {
+    if (size < N) {
+      for (size_t i = 0; i < size; ++i) write(kNaN<T>, out, i);
+      return false;
+    }
+    // In a long run of rows, one more vector pays for loads that straddle no cache lines.
+    const size_t skew = size < 8 * N ? 0 : reinterpret_cast<uintptr_t>(start[0]) / sizeof(T) % N;
+    bool settled = true;
+    for (size_t next = 0; next < size + skew; next += N) {
+      const size_t first = std::min(std::max(next, skew) - skew, size - N);
+      const size_t skipped = first * sizeof(T);
+      const size_t place = count_++;
+      listed_[place] = {start[0] + skipped, start[1] + skipped, start[2] + skipped,
+                        start[3] + skipped};
+      outputs_[place] = out + first;
+      if (place + 1 == kVectors) settled &= flush();
+    }
+    return settled;
   }
 
   template <class Body>
@@ -198,7 +212,7 @@ class ColumnValues {
     return open;
   }
 
-  bool flush() {
+  HWY_NOINLINE bool flush() {
     if (count_ == 0) return true;
     const Tag<T> d;
     alignas(kCacheLine) T by_rough[kVectors * N];

@@ -17,7 +17,7 @@ RowTier<T> choose_exact_tier(const LoopKey& key) {
             key, []<class S>(auto sharing, std::type_identity<S>) -> RowTier<T> {
               if constexpr (std::is_same_v<S, T>) {
                 using Tier = ExactTierFor<D, Form, sharing, Vec<T>>;
-                return {row_loop<Tier, sharing, T, T>, column_loop<Tier, sharing, T, T>(),
+                return {row_loop<Tier, sharing, T, T>, nullptr, column_loop<Tier, sharing, T, T>(),
                         hoist_loop<ExactTier<D, Form, Vec<T>>, T>};
               } else {
                 return {};

@@ -182,9 +182,7 @@ struct DiagonalForm<GAUSSKL_SOFTPLUS_STDDEV, V> {
   // Past this in size, the deviation is the spread or its exponential.
   static constexpr int kStraight = 40;
 
-  static HWY_INLINE V positive_part(V spread) {
-    return hn::IfThenZeroElse(spread < splat<V>(0), spread);
-  }
+  static HWY_INLINE V positive_part(V spread) { return hn::Max(spread, splat<V>(0)); }
   // e^−|spread|, cut off at the reach.
   static HWY_INLINE V decay(V spread) {
     return exponential(hn::Max(hn::Or(spread, splat<V>(-0.0)), splat<V>(-kReach)));

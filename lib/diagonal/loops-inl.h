@@ -46,13 +46,13 @@ struct NearForm : Form {
 
 // A tier that gives the same bits for less but doubts more, or void. A loop tries it if it trusts
 // the first vector, and keeps to it until it doubts something.
-template <class Tier>
+template <class Tier, class S>
 struct Shortcut {
   using Type = void;
 };
-template <class Form, class V>
-  requires requires { Form::near_gap; }
-struct Shortcut<ExactTier<Kl, Form, V>> {
+template <class Form, class V, class S>
+  requires std::is_same_v<S, hn::TFromV<V>> && requires { Form::near_gap; }
+struct Shortcut<ExactTier<Kl, Form, V>, S> {
   using Type = ExactTier<Kl, NearForm<Form>, V>;
 };
 
@@ -114,7 +114,7 @@ struct RunReader {
 
 template <class Tier, Sharing kSharing, class S, class T>
 HWY_INLINE bool starts_with_shortcut(const Runs& runs, Hoisted<T> hoisted) {
-  using Near = typename Shortcut<Tier>::Type;
+  using Near = typename Shortcut<Tier, S>::Type;
   if constexpr (std::is_void_v<Near>) {
     return false;
   } else {
@@ -127,7 +127,8 @@ HWY_INLINE bool starts_with_shortcut(const Runs& runs, Hoisted<T> hoisted) {
 // Calls body(reader, index) on each run.
 template <class Reader, class T, class Body>
 HWY_INLINE void each_run(const Runs& runs, Hoisted<T> hoisted, Body body) {
-  Reader reader{{}, hoisted};
+  Reader reader{};
+  reader.hoisted = hoisted;
   const auto each_input = [](auto visit) GAUSSKL_INLINE {
     repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
       if (Reader::kReads[input]) visit(input);
@@ -171,7 +172,7 @@ constexpr Strand along_row(size_t length, size_t element_bytes) {
 
 // A long run is doubted in chunks of this many bytes, so that one bad element costs little. Its
 // last chunk takes what is left over, and so do all runs if there are several.
-inline constexpr size_t kChunkBytes = 1024;
+inline constexpr size_t kChunkBytes = 2048;
 
 template <class T>
 HWY_INLINE size_t end_of_chunk(const Runs& runs, size_t begin) {
@@ -209,7 +210,8 @@ using HoistLoop = void (*)(const Runs& runs, size_t length, Hoisted<T> out);
 
 template <class T>
 struct RowTier {
-  RowLoop<T> loop = nullptr;           // null for the exact tier of half-precision storage
+  RowLoop<T> loop = nullptr;         // null for the exact tier of half-precision storage
+  RowLoop<T> past_points = nullptr;  // a rough `loop` that also takes the same point on both sides
   ColumnLoop<T> add_column = nullptr;  // null if anything is hoisted or converted
   HoistLoop<T> hoist = nullptr;
   // A bit for each run whose first vector suggests that the rough tier would refuse it.

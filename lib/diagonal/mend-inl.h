@@ -19,18 +19,14 @@ struct GivenRun {
   const std::byte* q;
 };
 
-struct Findings {
-  bool special;  // a point or an invalid element
-  bool invalid;
-};
-
 template <class T>
 class Mender {
  public:
   Mender(const Pairs& pairs, int32_t compared_form);
 
-  // Rewrites those of the exact tier's terms that it doubts. An invalid element's becomes NaN.
-  Findings mend(const GivenRun& run, Range elements, T* terms) const {
+  // Rewrites those of the exact tier's terms that it doubts. An invalid element's becomes NaN,
+  // and then it returns false.
+  bool mend(const GivenRun& run, Range elements, T* terms) const {
     return loop_(*this, run, elements, terms);
   }
 
@@ -39,11 +35,11 @@ class Mender {
 
  private:
   template <class D, class Form>
-  static Findings loop(const Mender& self, const GivenRun& run, Range elements, T* terms);
+  static bool loop(const Mender& self, const GivenRun& run, Range elements, T* terms);
 
   const Pairs& pairs_;
   std::array<Domain<T>, 2> domains_;
-  Findings (*loop_)(const Mender&, const GivenRun&, Range, T*);
+  bool (*loop_)(const Mender&, const GivenRun&, Range, T*);
 };
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

@@ -56,8 +56,8 @@ HWY_NOINLINE void wide_terms(const Pairs& pairs, const Addresses& at, Range elem
 
 template <class T>
 template <class D, class Form>
-Findings Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements,
-                         T* HWY_RESTRICT terms) {
+bool Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements,
+                     T* HWY_RESTRICT terms) {
   using V = Vec<T>;
   const Tag<T> d;
   const GivenRun at = run;
@@ -66,7 +66,6 @@ Findings Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements
   // Among short rows, which vectors are doubted is too hard for the CPU to predict.
   const bool skips = self.pairs_.dim() >= 2 * kLanes<T>;
   V verdicts = hn::Zero(d);
-  V every_verdict = splat<V>(-1);
   V any_term = hn::Zero(d);
   each_vector<T>(elements.size(), [&](size_t offset) GAUSSKL_INLINE {
     const size_t i = elements.begin + offset;
@@ -88,12 +87,11 @@ Findings Mender<T>::loop(const Mender& self, const GivenRun& run, Range elements
     const V term = hn::IfThenElse(sure, exact, settled);
     hn::StoreU(term, d, terms + i);
     verdicts += settled;
-    every_verdict = hn::And(every_verdict, settled);
     any_term = hn::Or(any_term, term);
   });
   if (!hn::AllFalse(d, hn::IsNegative(any_term)))
     wide_terms<D>(self.pairs_, run.given, elements, terms);
-  return {!hn::AllTrue(d, hn::IsNegative(every_verdict)), !hn::AllFalse(d, hn::IsNaN(verdicts))};
+  return hn::AllFalse(d, hn::IsNaN(verdicts));
 }
 
 template <class T>

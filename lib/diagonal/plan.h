@@ -12,8 +12,9 @@ inline constexpr size_t kPieceBytes = 4096;
 // for the scoring calls above them.
 inline constexpr size_t kValueArenaBytes = 9 * (kPieceBytes + 64);
 inline constexpr size_t kGradientArenaBytes = 10 * (kPieceBytes + 64);
-// The most rows of a tile that is summed or listed row by row.
+// The most rows of a tile that is summed row by row, and of one whose addresses are listed.
 inline constexpr size_t kMostTileRows = 64;
+inline constexpr size_t kMostListedRows = kMostTileRows / 2;
 
 // What a run of elements is. A loop takes a tile as a few runs, each at least one vector long.
 enum class Walk : uint8_t {
@@ -148,9 +149,10 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
   if (plan.walk == Walk::kRows && demand.for_values) {
     // The rows' sums and products fit in a tile. Long rows come in fewer, since each tile teaches
     // which tier to try first on the next.
-    const size_t most = demand.length > 16 * demand.lanes                   ? demand.lanes
-                        : plan.tile_size < 2 * kMostTileRows * demand.lanes ? kMostTileRows / 2
-                                                                            : kMostTileRows;
+    const bool has_room = !plan.is_listed && plan.tile_size >= 2 * kMostTileRows * demand.lanes;
+    const size_t most = demand.length > 16 * demand.lanes ? demand.lanes
+                        : has_room                        ? kMostTileRows
+                                                          : kMostListedRows;
     plan.tile_rows = std::min(plan.tile_rows, most);
   }
 }

@@ -112,37 +112,37 @@ HWY_INLINE auto sum_run(const Reader& reader, const Strand& strand, Fetch fetch)
   return Term{nan_where_doubted(total.sum, doubt, Tier::kDoubt), product};
 }
 
-template <class Tier, Sharing kSharing, class S, class T>
+template <class Tier, Sharing kSharing, class S, class T,
+          class Reader = RunReader<Tier, kSharing, S, T>>
 HWY_NOINLINE void row_loop(const Runs& runs, const Strand& given, Hoisted<T> hoisted,
                            T* HWY_RESTRICT sums, T* HWY_RESTRICT products) {
   const Strand strand{kLanes<T> * sizeof(S), given.whole, given.has_last, given.last,
                       std::min(given.repeated, kLanes<T>)};
   if (Tier::kLogarithms != 0 && strand.whole < kBlockVectors) __builtin_unreachable();
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
-  using Near = typename Shortcut<Tier>::Type;
+  using Near = typename Shortcut<Tier, S>::Type;
   bool is_near = starts_with_shortcut<Tier, kSharing, S>(runs, hoisted);
-  each_run<RunReader<Tier, kSharing, S, T>>(
-      runs, hoisted, [&](const auto& reader, size_t run) GAUSSKL_INLINE {
-        const auto fetch = [&](ptrdiff_t end) GAUSSKL_INLINE {
-          if (HWY_LIKELY(ahead == 0)) return;
-          constexpr size_t kEach = std::min(kBlockVectors, kCacheLine / (kLanes<T> * sizeof(S)));
-          const ptrdiff_t wanted = opaque(end + ahead);
-          repeat<kBlockVectors / kEach>([&](size_t back) GAUSSKL_INLINE {
-            reader.fetch(wanted - static_cast<ptrdiff_t>((back + 1) * kEach) * strand.step);
-          });
-        };
-        if constexpr (!std::is_void_v<Near>) {
-          if (is_near) {
-            const Vec<T> sum =
-                sum_run<Near, Unroll::kBlocks>(reader.template as<Near>(), strand, fetch).sum;
-            put(sums + run * kLanes<T>, sum);
-            if (is_near = hn::AllFalse(Tag<T>(), hn::IsNaN(sum)); HWY_LIKELY(is_near)) return;
-          }
-        }
-        const auto lanes = sum_run<Tier, Unroll::kBlocks>(reader, strand, fetch);
-        put(sums + run * kLanes<T>, lanes.sum);
-        if constexpr (Tier::kLogarithms != 0) put(products + run * kLanes<T>, lanes.product);
+  each_run<Reader>(runs, hoisted, [&](const auto& reader, size_t run) GAUSSKL_INLINE {
+    const auto fetch = [&](ptrdiff_t end) GAUSSKL_INLINE {
+      if (HWY_LIKELY(ahead == 0)) return;
+      constexpr size_t kEach = std::min(kBlockVectors, kCacheLine / (kLanes<T> * sizeof(S)));
+      const ptrdiff_t wanted = opaque(end + ahead);
+      repeat<kBlockVectors / kEach>([&](size_t back) GAUSSKL_INLINE {
+        reader.fetch(wanted - static_cast<ptrdiff_t>((back + 1) * kEach) * strand.step);
       });
+    };
+    if constexpr (!std::is_void_v<Near>) {
+      if (is_near) {
+        const Vec<T> sum =
+            sum_run<Near, Unroll::kBlocks>(reader.template as<Near>(), strand, fetch).sum;
+        put(sums + run * kLanes<T>, sum);
+        if (is_near = hn::AllFalse(Tag<T>(), hn::IsNaN(sum)); HWY_LIKELY(is_near)) return;
+      }
+    }
+    const auto lanes = sum_run<Tier, Unroll::kBlocks>(reader, strand, fetch);
+    put(sums + run * kLanes<T>, lanes.sum);
+    if constexpr (Tier::kLogarithms != 0) put(products + run * kLanes<T>, lanes.product);
+  });
 }
 
 template <class Tier, Sharing kSharing, class T>

@@ -83,35 +83,52 @@ class RowValues {
     return rough_.close_runs(runs);
   }
 
+  // Looking at a short row first costs more than wasting a rough tier that takes no exponentials.
+  [[nodiscard]] bool sorts_rows() const { return rough_.logarithms == 0 || strand_.whole >= 12; }
+
   // So that a call on a few close pairs does not pay twice.
   HWY_INLINE void sample() {
     rough_parts_ = tiles_.hoist(choose_rough_tier<T>);
-    guess_ = close_rows(std::min<size_t>(count_, 3)) == 0 ? Guess::kAllRough : Guess::kFarRowsRough;
+    const size_t count = std::min<size_t>(count_, 3);
+    const size_t close = size_of(close_rows(count));
+    guess_from(count - close, close);
+  }
+
+  void guess_from(size_t accepted, size_t refused) {
+    const bool is_mixed = 8 * std::min(accepted, refused) > accepted + refused;
+    guess_ = is_mixed && sorts_rows() ? Guess::kFarRowsRough
+             : refused > 2 * accepted ? Guess::kNoneRough
+                                      : Guess::kAllRough;
+  }
+
+  // Once there may be points, the rough tier takes its slower loop. Returns whether that is new.
+  bool expect_points() {
+    if (rough_.past_points == nullptr) return false;
+    rough_.loop = std::exchange(rough_.past_points, nullptr);
+    return true;
   }
 
   // The rough tier has run on all but `untried`. Returns whether all rows are valid.
   HWY_NOINLINE bool settle(RowSet untried) {
-    const RowSet tried = all_ & ~untried;
-    RowSet accepted = tried & rows_not_below(limits_.least);
-    const RowSet doubted = tried & nan_rows();
-    RowSet special = doubted == 0 ? 0 : screen(doubted);
-    RowSet to_mend = doubted & ~special;
-    const RowSet fresh = all_ & ~accepted & ~doubted;
-    if (mends_most_) {
-      to_mend |= fresh;
-    } else if (fresh != 0) {
-      exact(fresh);
-      const RowSet more = fresh & nan_rows();
-      special |= screen(more);
-      to_mend |= more & ~special;
+    RowSet doubted = nan_rows() & ~untried;
+    RowSet screened = doubted == 0 ? 0 : screen(doubted);
+    if (doubted != screened && expect_points()) rough(doubted & ~screened, values_);
+    RowSet accepted = rows_not_below(limits_.least) & ~untried & ~screened;
+    doubted = all_ & ~accepted & ~screened;
+    if (doubted == all_ && !mends_most_ && tiles_.plan().is_one_run && as_one_run()) doubted = 0;
+    if (doubted != 0 && !mends_most_ && tiles_.plan().storage == kTypeOf<T>) {
+      exact(doubted);
+      doubted &= nan_rows();
+      if (doubted != 0) screened |= screen(doubted);
+      doubted &= ~screened;
     }
-    const RowSet screened = special;
-    const RowSet mended = to_mend == 0 ? 0 : by_terms(to_mend, special);
+    const RowSet mended = doubted == 0 ? 0 : by_terms(doubted);
     const RowSet finite = rows_below(kInfinity<T>);
     // The screen settles an infinite or invalid row for less than mending does.
     mends_most_ = 2 * size_of(mended & finite) > count_;
     if (rough_.loop != nullptr) {
-      if (const RowSet open = untried & ~special & ~rows_below(limits_.refused); open != 0) {
+      if (const RowSet open = untried & finite & ~rows_below(limits_.refused); open != 0) {
+        if ((open & mended) != 0) expect_points();
         rough(open, spare_);
         each_row(open, [&](size_t row) {
           if (!(spare_[row] >= limits_.least)) return;
@@ -119,10 +136,7 @@ class RowValues {
           accepted |= RowSet{1} << row;
         });
       }
-      const size_t refused = size_of(all_ & ~accepted & ~screened & finite);
-      guess_ = 8 * refused <= count_             ? Guess::kAllRough
-               : 8 * size_of(accepted) <= count_ ? Guess::kNoneRough
-                                                 : Guess::kFarRowsRough;
+      guess_from(size_of(accepted), size_of(finite & ~accepted & ~screened));
     }
     return finite == all_ || nan_rows() == 0;
   }
@@ -158,17 +172,18 @@ class RowValues {
     });
   }
 
+  // The exact tier on the whole tile, with no lane wasted. Returns whether it trusts every term.
+  HWY_NOINLINE bool as_one_run() {
+    Runs runs = tiles_.runs();
+    runs.length *= std::exchange(runs.count, 1);
+    if (tiles_.exact_terms(runs, tiles_.packed(tiles_.terms())) != 0) return false;
+    sum_rows(tiles_.terms(), count_, tiles_.runs().length, values_);
+    return true;
+  }
+
   // The values that it doubts are NaN.
   HWY_NOINLINE void exact(RowSet rows) {
-    Runs runs = tiles_.runs();
-    const size_t length = runs.length;
-    if (rows == all_ && tiles_.plan().is_one_run) {
-      runs.length *= std::exchange(runs.count, 1);
-      if (tiles_.exact_terms(runs, tiles_.packed(tiles_.terms())) == 0)
-        return sum_rows(tiles_.terms(), count_, length, values_);
-    }
-    if (exact_.hoist == nullptr) exact_ = choose_exact_tier<T>(tiles_.key());
-    if (RowSet unused = 0; exact_.loop == nullptr) return void(by_terms(rows, unused));
+    if (exact_.loop == nullptr) exact_ = choose_exact_tier<T>(tiles_.key());
     exact_.loop(runs_of(rows), strand_, tiles_.exact_parts(), sums_, products_);
     const size_t count = size_of(rows);
     write_rows(rows, values_, [&](T* packed) GAUSSKL_INLINE {
@@ -188,9 +203,8 @@ class RowValues {
     return rows & ~left;
   }
 
-  // Sums mended terms, and returns the rows that had doubted ones. It adds to `special` those with
-  // a point or an invalid element, which the rough tier refuses.
-  HWY_NOINLINE RowSet by_terms(RowSet rows, RowSet& special) {
+  // Sums mended terms, and returns the rows that had doubted ones.
+  HWY_NOINLINE RowSet by_terms(RowSet rows) {
     const size_t length = tiles_.runs().length;
     const size_t at_once = tiles_.plan().tile_size / length;
     RowSet mended = 0;
@@ -205,8 +219,7 @@ class RowValues {
       each_row(some, [&](size_t row) GAUSSKL_INLINE {
         if ((doubted & 1) != 0) {
           mended |= RowSet{1} << row;
-          const Findings findings = tiles_.mender().mend(tiles_.given_run(row), {0, length}, terms);
-          special |= RowSet{findings.special} << row;
+          tiles_.mender().mend(tiles_.given_run(row), {0, length}, terms);
         }
         doubted >>= 1;
         terms += length;

@@ -55,7 +55,7 @@ HWY_INLINE bool chunk_terms(const RunReader<Tier, kSharing, S, T>& reader, Range
 
 template <class Tier, Sharing kSharing, class S, class T>
 HWY_NOINLINE uint64_t term_loop(const Runs& runs, Hoisted<T> hoisted, Stream out) {
-  using Near = typename Shortcut<Tier>::Type;
+  using Near = typename Shortcut<Tier, S>::Type;
   bool is_near = starts_with_shortcut<Tier, kSharing, S>(runs, hoisted);
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
   uint64_t doubted = 0;

@@ -103,7 +103,7 @@ class TermTiles : public Tiles<T, kValueArenaBytes> {
           part.end = end_of_chunk<T>(runs, part.end);
         if (!mends) continue;
         if (!given) given = given_run(run);
-        valid &= !mender().mend(*given, part, terms).invalid;
+        valid &= mender().mend(*given, part, terms);
       }
     }
     return valid;

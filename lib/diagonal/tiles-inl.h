@@ -67,7 +67,9 @@ class Tiles {
   HWY_INLINE Tiles(const Pairs& pairs, const Demand& demand)
       : pairs_(pairs), plan_(plan_tiles(pairs, demand)) {
     runs_.listed = plan_.is_listed ? listed_ : nullptr;
-    runs_.ahead = plan_.prefetches ? kPrefetchBytes : 0;
+    // Half as many arrays need twice the distance to keep as much in flight.
+    const size_t distance = (plan_.sharing == Sharing::kStandard ? 2 : 1) * kPrefetchBytes;
+    runs_.ahead = plan_.prefetches ? distance : 0;
     for (const Input input : {kSpreadP, kSpreadQ}) {
       if (HWY_LIKELY(!is_converted(pairs, input, plan_.form))) continue;
       variances_[input] = take_tile();
@@ -266,7 +268,7 @@ class Tiles {
   std::array<T*, kInputCount> variances_{};
   std::array<T*, kInputCount> slopes_{};
   T* free_ = arena_;
-  Addresses listed_[kMostTileRows];
+  Addresses listed_[kMostListedRows];
   alignas(kCacheLine) T arena_[kArenaBytes / sizeof(T) + kRowSumSlack<T>];
 };
 

@@ -1,4 +1,5 @@
 // The tier that takes one logarithm for a row. It starts at a KL of dim/8, or dim/4 without FMA.
+#include <numeric>
 #include <string>
 
 #include "support/rearranged.h"
@@ -86,7 +87,7 @@ TEST_CASE_TEMPLATE("a row's tier depends on the pair alone, whatever came before
                    double) {
   Random random(2);
   for (const int32_t form : kDiagonalForms) {
-    for (const size_t dim : {20, 48, 70}) {
+    for (const size_t dim : {20, 48, 70, 200}) {
       CAPTURE(form);
       CAPTURE(dim);
       const auto [p, q] = rows_of_every_kind<T>(random, form, dim, 3);
@@ -134,6 +135,60 @@ TEST_CASE_TEMPLATE("a spread whose variance would be subnormal keeps its digits"
       q.log_variance[7] = least + 3;
       CHECK(worst_excess(p.as<T>(form), q.as<T>(GAUSSKL_VARIANCE)) <= 1);
     }
+  }
+}
+
+// The loops skip range reduction for as long as spreads are close, which must change no bit.
+TEST_CASE_TEMPLATE("close log-variances give the same bits after far ones as after close ones", T,
+                   float, double) {
+  Random random(3);
+  for (const int32_t form : {GAUSSKL_LOG_VARIANCE, GAUSSKL_LOG_STDDEV}) {
+    for (const size_t dim : {5, 32, 80}) {
+      CAPTURE(form);
+      CAPTURE(dim);
+      const size_t count = 400;
+      const Moments q = ordinary(random, dim, count);
+      Moments p = q.moved(random, 1e-2, 0);
+      // They drift apart, past where the exponent first steps.
+      for (size_t i = 0; i < dim * count; ++i)
+        p.log_variance[i] += random.uniform(-0.4, 0.4) * static_cast<double>(i) / (dim * count);
+      const Gaussians<T> from = p.as<T>(form);
+      const Gaussians<T> to = q.as<T>(form);
+      CHECK(worst_excess(from, to) <= 1);
+      std::vector<int64_t> backwards(count);
+      std::iota(backwards.rbegin(), backwards.rend(), 0);
+      std::vector<T> expected = values_of(from.take(backwards).view(), to.take(backwards).view());
+      std::ranges::reverse(expected);
+      CHECK(same_bits(values_of(from.view(), to.view()), expected));
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("the same point on both sides adds nothing, with shared spreads too", T, float,
+                   double) {
+  Random random(4);
+  for (const int32_t form : kDiagonalForms) {
+    CAPTURE(form);
+    const size_t dim = 100;
+    const size_t count = 150;
+    Moments p = ordinary(random, dim, count);
+    Moments q = ordinary(random, dim, count);
+    for (size_t i = 0; i < dim * count; ++i) {
+      p.log_variance[i] = i % dim == 9 ? -HUGE_VAL : p.log_variance[i % dim];
+      q.log_variance[i] = i % dim == 9 ? -HUGE_VAL : q.log_variance[i % dim];
+      // Every seventh pair's points differ.
+      if (i % dim == 9 && i / dim % 7 != 0) p.mean[i] = q.mean[i];
+    }
+    const Gaussians<T> from = p.as<T>(form);
+    const Gaussians<T> to = q.as<T>(form);
+    CHECK(worst_excess(from, to) <= 1);
+    const std::vector<T> values = values_of(from.view(), to.view());
+    CHECK(std::ranges::count(values, std::numeric_limits<T>::infinity()) == (count + 6) / 7);
+    const Gaussians<T> one_from = from.repeat(0, 1);
+    const Gaussians<T> one_to = to.repeat(0, 1);
+    CHECK(same_bits(values_of(batch(form, dim, from.mean, shared(one_from.spread)),
+                              batch(form, dim, to.mean, shared(one_to.spread))),
+                    values));
   }
 }
 
