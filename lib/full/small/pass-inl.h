@@ -119,6 +119,8 @@ HWY_NOINLINE bool fixed_pass(FixedKernel<T> kernel, const DirectedPairs& pairs, 
   return FixedRunner<T>(kernel, other, base).run(pairs, out);
 }
 
+inline constexpr size_t kLeastSharedDim = 5;
+
 // The larger dims share their code, and go through memory.
 template <class T>
 class SharedRunner {
@@ -184,12 +186,11 @@ class SharedRunner {
   // Where each element of a matrix of each dim lies among a side's cells.
   static constexpr auto kPlaces = [] {
     std::array<std::array<uint8_t, kLargestSmallDim * kLargestSmallDim>,
-               kLargestSmallDim - kLargestFixedDim>
+               kLargestSmallDim + 1 - kLeastSharedDim>
         places{};
-    for (size_t dim = kLargestFixedDim + 1; dim <= kLargestSmallDim; ++dim) {
+    for (size_t dim = kLeastSharedDim; dim <= kLargestSmallDim; ++dim) {
       for (size_t j = 0; j < dim * dim; ++j)
-        places[dim - kLargestFixedDim - 1][j] =
-            static_cast<uint8_t>(Side<L>::place(j / dim, j % dim));
+        places[dim - kLeastSharedDim][j] = static_cast<uint8_t>(Side<L>::place(j / dim, j % dim));
     }
     return places;
   }();
@@ -224,8 +225,9 @@ class SharedRunner {
     }
     const Factor factor = batch.info().factor;
     if constexpr (kLargestFixedDim >= kLongestRun) {
-      if (looks_symmetric && factor == Factor::none && group.consecutive &&
-          batch.spread.type == kTypeOf<T> && batch.spread.is_plain(dim * dim)) {
+      if (looks_symmetric && dim > kLargestFixedDim && factor == Factor::none &&
+          group.consecutive && batch.spread.type == kTypeOf<T> &&
+          batch.spread.is_plain(dim * dim)) {
         const T* first = reinterpret_cast<const T*>(batch.spread.row(group.rows[0]));
         looks_symmetric = with_index<kLargestFixedDim + 1, kLargestSmallDim>(
             dim, [&](auto size) GAUSSKL_INLINE { return read_symmetric<size>(side, first); });
@@ -233,7 +235,7 @@ class SharedRunner {
       }
     }
     const bool by_columns = is_transposed(batch.spread);
-    const uint8_t* places = kPlaces[dim - kLargestFixedDim - 1].data();
+    const uint8_t* places = kPlaces[dim - kLeastSharedDim].data();
     if (by_columns) {
       load_lanes(as_stored(batch.spread), group, dim * dim, elements(side.cells()), places);
     } else {
@@ -246,13 +248,27 @@ class SharedRunner {
   }
 };
 
+// A fixed kernel would have to stage these matrices, or would factor the same two over and over.
+template <class T>
+bool suits_shared_runner(const DirectedPairs& pairs) {
+  const auto needs_staging = [](const Batch& batch) {
+    const Rows spread = is_transposed(batch.spread) ? as_stored(batch.spread) : batch.spread;
+    return batch.is_full() && !spread.is_fixed() &&
+           (spread.type != kTypeOf<T> ||
+            !(spread.is_plain(batch.spread_length()) || spread.has_packed_columns()));
+  };
+  return pairs.dim() >= kLeastSharedDim &&
+         (needs_staging(pairs.p) || needs_staging(pairs.q) ||
+          (pairs.p.spread.is_fixed() && pairs.q.spread.is_fixed()));
+}
+
 template <class T>
 bool pass(const DirectedPairs& pairs, T* out) {
   return with_method(pairing_of(pairs.p.form, pairs.q.form),
                      [&]<class Method>(Method) GAUSSKL_INLINE {
                        const Batch& other = Method::kBaseIsP ? pairs.q : pairs.p;
                        const Batch& base = Method::kBaseIsP ? pairs.p : pairs.q;
-                       if (pairs.dim() > kLargestFixedDim)
+                       if (pairs.dim() > kLargestFixedDim || suits_shared_runner<T>(pairs))
                          return SharedRunner<T>::run(SharedRunner<T>::template kParts<Method>,
                                                      pairs, other, base, out);
                        const FixedKernel<T> kernel = with_index<1, kLargestFixedDim>(
