@@ -52,7 +52,7 @@ struct Layout {
   // The columns of a panel that are eliminated side by side.
   static constexpr size_t kBlock = kOnePair ? 1 : kManyRegisters ? 12 : kDouble ? 6 : 4;
   static constexpr bool kHasHeads = !kOnePair && !kFixed;
-  static constexpr size_t kLargestWithoutHeads = kDouble ? 12 : 11;
+  static constexpr size_t kLargestWithoutHeads = kDouble ? 12 : kManyRegisters ? 11 : kLongestRun;
 
   size_t size = kDim;
 
@@ -123,8 +123,10 @@ struct Layout {
     } else {
       each_panel<true, 0, kLongestRun>(whole);
       if (dim() <= kLongestRun) return;
-      if (dim() <= kLargestWithoutHeads)
-        return each_panel<true, kLongestRun, kLargestWithoutHeads>(whole);
+      if constexpr (kLargestWithoutHeads > kLongestRun) {
+        if (dim() <= kLargestWithoutHeads)
+          return each_panel<true, kLongestRun, kLargestWithoutHeads>(whole);
+      }
       loop<false>(kLongestRun, dim(), 1, [&](size_t top) GAUSSKL_INLINE {
         fence();
         before(top);
