@@ -18,15 +18,17 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class T>
 class ColumnValues {
  public:
-  // Whether every array that is read has packed columns, equally far apart, in groups of a useful
-  // size.
+  // Whether every array that is read is fixed, or has packed columns in groups of a useful size.
   static HWY_INLINE bool serves(const Pairs& pairs, const Demand& demand) {
-    if (HWY_LIKELY(!pairs.p.mean.scattered) || demand.rows < N) return false;
+    if (HWY_LIKELY(!pairs.p.mean.scattered && !pairs.q.mean.scattered) || demand.rows < N)
+      return false;
+    if (pairs.p.mean.is_fixed() && pairs.q.mean.is_fixed()) return false;
     if (pairs.p.form != pairs.q.form || pairs.p.form != pairs.common_form()) return false;
     for (size_t input = 0; input < inputs_read(pairs, demand); ++input) {
       const Rows& array = pairs.array(input);
+      if (array.is_fixed()) continue;
       if (!array.has_packed_columns() || array.type != kTypeOf<T> ||
-          array.step() != pairs.p.mean.step() || (array.grouped && array.strides->group < N)) {
+          (array.grouped && array.strides->group < N)) {
         return false;
       }
     }
@@ -42,6 +44,11 @@ class ColumnValues {
                       inputs_ == kInputCount ? Sharing::kNothing : Sharing::kStandard, pairs.p.form,
                       kTypeOf<T>};
     exact_ = choose_exact_tier<T>(key);
+    for (size_t input = 0; input < kInputCount; ++input) {
+      const bool moves = !pairs.array(input).is_fixed();
+      row_bytes_[input] = moves ? sizeof(T) : 0;
+      steps_[input] = moves ? pairs.array(input).step() : 0;
+    }
     if (demand.has_row_tier) rough_ = choose_rough_tier<T>(key);
   }
 
@@ -52,17 +59,19 @@ class ColumnValues {
     Addresses start{};
     std::array<size_t, kInputCount> ends{};  // of each array's group
     for (size_t input = 0; input < kInputCount; ++input) {
-      start[input] = array(input).address(rows.begin, columns_.begin);
-      ends[input] = array(input).evenly_spaced_until(rows.begin);
+      const Rows& array = pairs_.array(input);
+      start[input] = array.is_fixed() ? reinterpret_cast<const std::byte*>(fixed_[input])
+                                      : array.address(rows.begin, columns_.begin);
+      ends[input] = array.evenly_spaced_until(rows.begin);
     }
     for (size_t row = rows.begin; row < rows.end;) {
       const size_t size = std::min(rows.end, std::ranges::min(ends)) - row;
       settled &= take(start, size, out + (row - rows.begin));
       row += size;
       repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-        start[input] += size * sizeof(T);
+        start[input] += size * row_bytes_[input];
         if (row != ends[input]) return;
-        const gausskl_strides& strides = *array(input).strides;
+        const gausskl_strides& strides = *pairs_.array(input).strides;
         start[input] += strides.group_stride - static_cast<ptrdiff_t>(strides.group * sizeof(T));
         ends[input] += strides.group;
       });
@@ -83,10 +92,8 @@ class ColumnValues {
     return pairs.q.is_standard && demand.weight_is_of_q ? 2 : kInputCount;
   }
 
-  // p's mean stands in for one that is not read.
-  [[nodiscard]] const Rows& array(size_t input) const {
-    return pairs_.array(input < inputs_ ? input : 0);
-  }
+  // An array that is not fixed.
+  [[nodiscard]] Input leader() const { return row_bytes_[kMeanP] != 0 ? kMeanP : kMeanQ; }
 
   // Lists `size` rows that lie side by side, and computes the list whenever it is full.
   HWY_INLINE bool take(Addresses start, size_t size, T* out) {
@@ -95,14 +102,15 @@ class ColumnValues {
       return false;
     }
     // In a long run of rows, one more vector pays for loads that straddle no cache lines.
-    const size_t skew = size < 8 * N ? 0 : reinterpret_cast<uintptr_t>(start[0]) / sizeof(T) % N;
+    const size_t skew =
+        size < 8 * N ? 0 : reinterpret_cast<uintptr_t>(start[leader()]) / sizeof(T) % N;
     bool settled = true;
     for (size_t next = 0; next < size + skew; next += N) {
       const size_t first = std::min(std::max(next, skew) - skew, size - N);
-      const size_t skipped = first * sizeof(T);
       const size_t place = count_++;
-      listed_[place] = {start[0] + skipped, start[1] + skipped, start[2] + skipped,
-                        start[3] + skipped};
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+        listed_[place][input] = start[input] + first * row_bytes_[input];
+      });
       outputs_[place] = out + first;
       if (place + 1 == kVectors) settled &= flush();
     }
@@ -146,12 +154,16 @@ class ColumnValues {
     bool starts_block = true;
     const auto add = [&](size_t column) GAUSSKL_INLINE {
       const size_t next = column + N < length ? column + N : lane + 1;
-      const ptrdiff_t step = pairs_.p.mean.step();
-      tier.add_column({{listed_, count_},
-                       static_cast<ptrdiff_t>(column) * step,
-                       static_cast<ptrdiff_t>(next) * step,
-                       std::exchange(starts_block, false)},
-                      block->sums, block->products);
+      Column wanted{{listed_, count_},
+                    {},
+                    static_cast<ptrdiff_t>(next - column) * steps_[leader()],
+                    std::exchange(starts_block, false)};
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
+        wanted.offsets[input] = static_cast<ptrdiff_t>(column) * steps_[input];
+        if (row_bytes_[input] == 0 && input < inputs_)
+          put(fixed_[input], splat<V>(pairs_.array(input).at(0, columns_.begin + column)));
+      });
+      tier.add_column(wanted, block->sums, block->products);
       return 0;
     };
     size_t column = lane;
@@ -241,12 +253,15 @@ class ColumnValues {
   Range columns_;
   RoughLimits<T> limits_;
   size_t inputs_;
+  std::array<size_t, kInputCount> row_bytes_;  // 0 for a fixed array
+  std::array<ptrdiff_t, kInputCount> steps_;
   RowTier<T> rough_;
   RowTier<T> exact_;
   bool is_rough_first_ = true;
   size_t count_ = 0;
   Addresses listed_[kVectors];
   T* outputs_[kVectors];
+  alignas(kCacheLine) T fixed_[kInputCount][N];  // a fixed array's element of the current column
   Lanes lanes_[std::bit_width(N) + 1];
   alignas(kCacheLine) T lost_[kVectors * N];
 };

@@ -195,8 +195,8 @@ using RowLoop = void (*)(const Runs& runs, const Strand& strand, Hoisted<T> hois
 // One column of some vectors of rows, whose first columns are listed.
 struct Column {
   std::span<const Addresses> vectors;
-  ptrdiff_t offset;
-  ptrdiff_t next;  // the offset to prefetch
+  std::array<ptrdiff_t, kInputCount> offsets;
+  ptrdiff_t ahead;  // from there to the column to prefetch
   bool starts_block;
 };
 

@@ -152,13 +152,14 @@ HWY_NOINLINE void add_column(const Column& given, T* HWY_RESTRICT sums, T* HWY_R
   const Column column = given;
   size_t i = 0;
   for (const Addresses& at : column.vectors) {
-    const RunReader<Tier, kSharing, T, T> reader{at, {}};
-    reader.fetch(column.next);
+    RunReader<Tier, kSharing, T, T> reader{at, {}};
+    repeat<kInputCount>([&](size_t input)
+                            GAUSSKL_INLINE { reader.at[input] += column.offsets[input]; });
+    reader.fetch(column.ahead);
     auto doubt = splat<Bits<V>>(0);
-    const TermParts<V> parts = reader.parts(column.offset, doubt);
+    const TermParts<V> parts = reader.parts(0, doubt);
     SumAndProduct<V> block{
-        nan_where_doubted(Tier::term(parts, reader.delta(column.offset)), doubt, Tier::kDoubt),
-        parts.spread};
+        nan_where_doubted(Tier::term(parts, reader.delta(0)), doubt, Tier::kDoubt), parts.spread};
     if (!column.starts_block)
       block = SumAndProduct<V>{hn::Load(d, sums + i), hn::Load(d, products + i)} + block;
     put(sums + i, block.sum);

@@ -49,6 +49,7 @@ TEST_CASE_TEMPLATE("every order of inputs and outputs gives the same values, ter
     CHECK(agree(count, [](auto a, auto b, auto&& out) { return symmetric_kl(a, b, out); }));
     CHECK(agree(count,
                 [&](auto a, auto b, auto&& out) { return kl(a, b.slice(count - 1, count), out); }));
+    CHECK(agree(count, [](auto a, auto b, auto&& out) { return kl(a.slice(0, 1), b, out); }));
     if (!full)
       CHECK(agree(count * dim, [](auto a, auto b, auto&& out) { return kl_terms(a, b, out); }));
     const std::vector<T> weights(sides[1].mean.begin(),
