@@ -151,6 +151,7 @@ class ColumnValues {
     // A lone block of terms is its own total.
     const bool is_lone = length <= kBlockVectors * N && tier.logarithms == 0;
     Lanes* block = is_lone ? out : out + 1;
+    bool is_first = true;
     bool starts_block = true;
     const auto add = [&](size_t column) GAUSSKL_INLINE {
       const size_t next = column + N < length ? column + N : lane + 1;
@@ -178,7 +179,7 @@ class ColumnValues {
           }
           return 0;
         },
-        [&, is_first = true](int) mutable GAUSSKL_INLINE {
+        [&](int) GAUSSKL_INLINE {
           if (!is_lone) end_block(tier.logarithms, std::exchange(is_first, false), out);
           starts_block = true;
         });
