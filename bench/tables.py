@@ -186,10 +186,12 @@ ONE_THREAD = "gausskl, one thread"
 
 
 def tables() -> Iterator[Table]:
-    for suffix, flags in [("", ""), ("-double", "--type=double"), ("-avx2", "--isa=avx2")]:
-        yield Table(
-            f"diagonal{suffix}", f"{IN_CACHE} {flags}", "dim", DIAGONAL_DIMS, DIAGONAL_FORMS
-        )
+    for suffix, flags in [
+        ("", IN_CACHE),
+        ("-double", "--elements=16384 --type=double"),
+        ("-avx2", f"{IN_CACHE} --isa=avx2"),
+    ]:
+        yield Table(f"diagonal{suffix}", flags, "dim", DIAGONAL_DIMS, DIAGONAL_FORMS)
     yield Table("diagonal-cases", IN_CACHE, "dim", "3,13,32,64,128,1000", DIAGONAL_CASES)
     reading = against("reading only")
     past_cache = [Row("`variance`", "", reading), Row("VAE term", VAE, reading)]
