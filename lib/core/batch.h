@@ -172,6 +172,11 @@ enum class Direction : uint8_t { kForward, kBackward };
 // The four arrays of a pair.
 enum Input : uint8_t { kMeanP, kSpreadP, kMeanQ, kSpreadQ, kInputCount };
 
+// The form in which two diagonal batches are compared. A side in any other is converted to it.
+constexpr int32_t compared_form(int32_t p, int32_t q) {
+  return p == q && compares_exactly(form_info(p)) ? p : GAUSSKL_VARIANCE;
+}
+
 // Two batches of one dim and computed type. Pair i is row i of both.
 struct Pairs {
   Batch p;
@@ -190,20 +195,7 @@ struct Pairs {
     return is_mean(input) ? side_of(input).mean : side_of(input).spread;
   }
 
-  // The form in which two diagonal batches are compared. A side in any other is converted to it.
-  [[nodiscard]] int32_t common_form() const {
-    return p.form == q.form && compares_exactly(p.info()) ? p.form : GAUSSKL_VARIANCE;
-  }
-};
-
-// A single pair of one form, in four plain arrays of the computed type.
-struct OnePair {
-  const void* mean_p;
-  const void* spread_p;
-  const void* mean_q;  // both of q's are null for the standard normal
-  const void* spread_q;
-  size_t dim;
-  int32_t form;
+  [[nodiscard]] int32_t common_form() const { return compared_form(p.form, q.form); }
 };
 
 }  // namespace gausskl::impl

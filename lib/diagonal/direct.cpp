@@ -13,9 +13,7 @@ namespace gausskl::impl::HWY_NAMESPACE {
 
 // Either may be the standard normal.
 HWY_INLINE int32_t common_form(int32_t p, int32_t q) {
-  if (p == GAUSSKL_STANDARD_NORMAL) p = q;
-  const bool alike = q == p || q == GAUSSKL_STANDARD_NORMAL;
-  return alike && compares_exactly(form_info(p)) ? p : GAUSSKL_VARIANCE;
+  return compared_form(p == GAUSSKL_STANDARD_NORMAL ? q : p, q == GAUSSKL_STANDARD_NORMAL ? p : q);
 }
 
 // Null unless the loops read both sides as they are.

@@ -47,7 +47,7 @@ inline constexpr double kApartWeight = 0.5;
 
 // Through the difference, KL is quadratic in what is rounded, and both eliminations add to the
 // error.
-inline constexpr double kDifferenceWeight = 1.5;
+inline constexpr double kDifferenceWeight = 1.7;
 
 // Where a pivot of p is over this many times smaller than q's, the errors of factoring the
 // difference grow by the square root of the excess.
