@@ -111,6 +111,9 @@ struct Spellings {
 
 template <class V>
 struct Conditions {
+  // An implicit constructor would not get the target's attribute.
+  HWY_INLINE Conditions() {}  // NOLINT(modernize-use-equals-default)
+
   Condition<V> other;
   Condition<V> base;
 };
