@@ -5,13 +5,18 @@
 
 namespace gausskl::python {
 
+struct Derivatives {
+  decltype(&gausskl_kl_gradient) gradient;
+  decltype(&gausskl_kl_hessian_product) hessian_product;
+};
+
 // The entry points of one divergence.
 struct Divergence {
   decltype(&gausskl_kl) values;
   decltype(&gausskl_kl_terms) terms;
   decltype(&gausskl_kl_sum) sum;
-  decltype(&gausskl_kl_gradient) gradient;
-  decltype(&gausskl_kl_terms_gradient) terms_gradient;
+  Derivatives of_values;
+  Derivatives of_terms;
   decltype(&gausskl_pairwise_kl) pairwise;
 };
 

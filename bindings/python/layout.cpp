@@ -216,4 +216,15 @@ gausskl_output OutputArgument::bind_values(const Grid& grid, int32_t type,
   return {new_scalar(type, array), type, GAUSSKL_PACKED, 1, 0};
 }
 
+gausskl_output OutputArgument::bind_sum(const Value& sum, const Grid& grid, int32_t layout) {
+  const size_t size = count_of(sum.shape());
+  const bool is_shared = layout == GAUSSKL_SHARED;
+  if (layout == GAUSSKL_CONSTANT || (is_shared && size == grid.row_length()))
+    return {sum.data(), sum.type, GAUSSKL_PACKED, size, 0};
+  const Spacing spacing = grid.spacing(sum).value();  // NOLINT(bugprone-unchecked-optional-access)
+  strides_ = strides_of(sum.data(), spacing);
+  return {&strides_, sum.type, GAUSSKL_STRIDED, is_shared ? 1 : count_of(grid.batch),
+          spacing.stride};
+}
+
 }  // namespace gausskl::python

@@ -80,6 +80,9 @@ class OutputArgument {
   gausskl_output bind_values(const Grid& grid, int32_t type,
                              std::span<const ValueOnGrid> models = {});
 
+  // Describes an array to which the grid's results are summed. `layout` is that of their input.
+  gausskl_output bind_sum(const Value& sum, const Grid& grid, int32_t layout);
+
   nb::object array;
 
  private:

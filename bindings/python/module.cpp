@@ -1,6 +1,7 @@
 // gausskl._core, which the package's Python files wrap.
 #include <gausskl/forms.hpp>
 
+#include "gradient.h"
 #include "paired.h"
 #include "scoring.h"
 
@@ -19,10 +20,12 @@ nb::dict forms_of(gausskl::Shape shape) {
 }  // namespace
 }  // namespace gausskl::python
 
-#define GAUSSKL_EXPORT_DIVERGENCE(name)                                                      \
-  module.attr(#name) = Divergence {                                                          \
-    gausskl_##name, gausskl_##name##_terms, gausskl_##name##_sum, gausskl_##name##_gradient, \
-        gausskl_##name##_terms_gradient, gausskl_pairwise_##name                             \
+#define GAUSSKL_EXPORT_DIVERGENCE(name)                                            \
+  module.attr(#name) = Divergence {                                                \
+    gausskl_##name, gausskl_##name##_terms, gausskl_##name##_sum,                  \
+        {gausskl_##name##_gradient, gausskl_##name##_hessian_product},             \
+        {gausskl_##name##_terms_gradient, gausskl_##name##_terms_hessian_product}, \
+        gausskl_pairwise_##name                                                    \
   }
 
 NB_MODULE(_core, module) {  // NOLINT
@@ -40,7 +43,8 @@ NB_MODULE(_core, module) {  // NOLINT
       .def("values", paired_values)
       .def("terms", paired_terms)
       .def("sum", paired_sum)
-      .def("gradient", paired_gradient)
+      .def("derivatives", derivatives, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg())
       .def("pairwise", pairwise);
   GAUSSKL_EXPORT_DIVERGENCE(kl);
   GAUSSKL_EXPORT_DIVERGENCE(symmetric_kl);

@@ -12,9 +12,4 @@ nb::object paired_terms(const Divergence& divergence, nb::handle p, nb::handle q
 double paired_sum(const Divergence& divergence, nb::handle p, nb::handle q, int threads,
                   bool raises);
 
-// `wanted` has a bit for each of p's mean, p's spread, q's mean and q's spread.
-nb::list paired_gradient(const Divergence& divergence, nb::handle p, nb::handle q,
-                         nb::handle upstream, bool per_term, unsigned wanted, int threads,
-                         bool raises);
-
 }  // namespace gausskl::python

@@ -170,7 +170,7 @@ struct Array : detail::UntypedArray {
   using UntypedArray::UntypedArray;
 };
 
-/// Distances in elements. They may be negative, or 0 in an input.
+/// Distances in elements. They may be negative, or 0 in an input or a gradient.
 struct Strides {
   std::ptrdiff_t row;          ///< between Gaussians
   std::ptrdiff_t element = 1;  ///< between neighbouring elements of one

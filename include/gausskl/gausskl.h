@@ -105,7 +105,7 @@ typedef struct gausskl_status {
 } gausskl_status;
 
 /* Where the elements of a GAUSSKL_STRIDED array lie. Distances are in bytes. They may be negative,
-   or 0 in an input. */
+   or 0 in an input or a gradient. */
 typedef struct gausskl_strides {
   const void* data;  /* the first element of row 0; an output's must be writable */
   ptrdiff_t element; /* between neighbouring elements of a row */
@@ -180,7 +180,8 @@ GAUSSKL_API gausskl_status gausskl_kl_sum(const gausskl_batch* p, const gausskl_
                                           double* sum, const gausskl_options* options);
 
 /* An output that is all zeros is not wanted. Each of the others has a row per Gaussian of its
-   input: one row for a shared array or a batch of one, and one number for a constant. */
+   input: one row for a shared array or a batch of one, and one number for a constant. Results
+   that strides of 0 send to one place are summed there. */
 typedef struct gausskl_gradients {
   uint32_t size;  /* sizeof(gausskl_gradients) */
   uint32_t flags; /* 0 */
@@ -202,7 +203,26 @@ GAUSSKL_API gausskl_status gausskl_kl_terms_gradient(const gausskl_batch* p, con
                                                      const gausskl_gradients* out,
                                                      const gausskl_options* options);
 
-/* The same five for KL(p || q) + KL(q || p). */
+/* A direction in the space of the parameters. Each array has a row per Gaussian of its operand,
+   unless it is shared or constant. One that is all zeros stands for tangents of 0. */
+typedef struct gausskl_tangents {
+  uint32_t size;  /* sizeof(gausskl_tangents) */
+  uint32_t flags; /* 0 */
+  gausskl_array p_mean;
+  gausskl_array p_spread;
+  gausskl_array q_mean;
+  gausskl_array q_spread;
+} gausskl_tangents;
+
+/* The derivatives of those two gradients along `tangents`, for diagonal Gaussians. */
+GAUSSKL_API gausskl_status gausskl_kl_hessian_product(
+    const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream,
+    const gausskl_tangents* tangents, const gausskl_gradients* out, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_kl_terms_hessian_product(
+    const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream,
+    const gausskl_tangents* tangents, const gausskl_gradients* out, const gausskl_options* options);
+
+/* The same seven for KL(p || q) + KL(q || p). */
 GAUSSKL_API gausskl_status gausskl_symmetric_kl(const gausskl_batch* p, const gausskl_batch* q,
                                                 const gausskl_output* out,
                                                 const gausskl_options* options);
@@ -222,6 +242,12 @@ GAUSSKL_API gausskl_status gausskl_symmetric_kl_terms_gradient(const gausskl_bat
                                                                const gausskl_array* upstream,
                                                                const gausskl_gradients* out,
                                                                const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_hessian_product(
+    const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream,
+    const gausskl_tangents* tangents, const gausskl_gradients* out, const gausskl_options* options);
+GAUSSKL_API gausskl_status gausskl_symmetric_kl_terms_hessian_product(
+    const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream,
+    const gausskl_tangents* tangents, const gausskl_gradients* out, const gausskl_options* options);
 
 /* Row i starts i * stride bytes from `data`. A stride of 0 shares one row. */
 typedef struct gausskl_rows {

@@ -156,11 +156,31 @@ struct Gradients {
   Optional<T> q_spread{};
 };
 
+/// An input that is all zeros if it is left out.
+template <class T>
+struct Tangent : detail::UntypedArray {
+  constexpr Tangent() noexcept = default;
+  template <detail::Input In>
+    requires std::same_as<detail::Computed<detail::Stored<const std::remove_reference_t<In>>>, T>
+  constexpr Tangent(In&& in) noexcept : UntypedArray(detail::view(in)) {}
+};
+
+/// A direction in the space of the parameters. Each has its input's shape, or is shared or
+/// constant.
+template <class T>
+struct Tangents {
+  Tangent<T> p_mean{};
+  Tangent<T> p_spread{};
+  Tangent<T> q_mean{};
+  Tangent<T> q_spread{};
+};
+
 namespace detail {
 
-template <class P, class Q, class Entry, class W>
+template <class P, class Q, class Entry, class W, class... RawTangents>
 Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, bool per_term,
-                     const Gradients<Value<P, Q>>& out, const Options& options) noexcept {
+                     const Gradients<Value<P, Q>>& out, const Options& options,
+                     const RawTangents*... tangents) noexcept {
   static_assert(std::same_as<Computed<Stored<const W>>, Value<P, Q>>,
                 "float and double do not mix");
   const std::size_t dim = dim_of(p, q);
@@ -175,7 +195,22 @@ Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, boo
   const gausskl_gradients raw{sizeof raw,        0,
                               p_mean.raw_output, p_spread.raw_output,
                               q_mean.raw_output, q_spread.raw_output};
-  return call(entry, p, q, options, &weights.input, &raw);
+  return call(entry, p, q, options, &weights.input, tangents..., &raw);
+}
+
+template <class P, class Q, class Entry, class W>
+Status multiply(Entry entry, const P& p, const Q& q, const W& upstream, bool per_term,
+                const Tangents<Value<P, Q>>& tangents, const Gradients<Value<P, Q>>& out,
+                const Options& options) noexcept {
+  const std::size_t dim = dim_of(p, q);
+  const Fitted p_mean(tangents.p_mean, dim);
+  const Fitted p_spread(tangents.p_spread, dim);
+  const Fitted q_mean(tangents.q_mean, dim);
+  const Fitted q_spread(tangents.q_spread, dim);
+  if (!(p_mean.fits && p_spread.fits && q_mean.fits && q_spread.fits)) return kMatrixShape;
+  const gausskl_tangents raw{sizeof raw,    0, p_mean.input, p_spread.input, q_mean.input,
+                             q_spread.input};
+  return differentiate(entry, p, q, upstream, per_term, out, options, &raw);
 }
 
 }  // namespace detail
@@ -187,8 +222,21 @@ Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, boo
 //   name_sum             The sum of what `name` gives, or NaN if the status is not ok.
 //   name_gradient        The gradient of Σ upstream[i]·value[i], or of the sum with no `upstream`.
 //   name_terms_gradient  The same with a weight for each term.
+//   name_hessian_product, name_terms_hessian_product
+//                        Those gradients' derivatives along `tangents`, for diagonal Gaussians.
 //   pairwise_name        Every p against every q, as a p.count() × q.count() matrix.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is part of a name.
+#define GAUSSKL_DEFINE_PRODUCT(name, per_term)                                                     \
+  template <class P, detail::DiagonalPair<P> Q, detail::Input W>                                   \
+  Status name(const P& p, const Q& q, W&& upstream, const Tangents<detail::Value<P, Q>>& tangents, \
+              const Gradients<detail::Value<P, Q>>& out, const Options& options = {}) noexcept {   \
+    return detail::multiply(gausskl_##name, p, q, upstream, per_term, tangents, out, options);     \
+  }                                                                                                \
+  template <class P, detail::DiagonalPair<P> Q>                                                    \
+  Status name(const P& p, const Q& q, const Tangents<detail::Value<P, Q>>& tangents,               \
+              const Gradients<detail::Value<P, Q>>& out, const Options& options = {}) noexcept {   \
+    return name(p, q, constant(detail::Value<P, Q>{1}), tangents, out, options);                   \
+  }
 #define GAUSSKL_DEFINE_CALLS(name)                                                                \
   template <class P, detail::Pair<P> Q, detail::Output<detail::Value<P, Q>> Out>                  \
   [[gnu::always_inline]] inline Status name(const P& p, const Q& q, Out&& out,                    \
@@ -231,14 +279,17 @@ Status differentiate(Entry entry, const P& p, const Q& q, const W& upstream, boo
   Status pairwise_##name(const P& p, const Q& q, Out&& matrix,                                    \
                          const Options& options = {}) noexcept {                                  \
     return detail::fill(gausskl_pairwise_##name, p, q, matrix, q.count(), options);               \
-  }
+  }                                                                                               \
+  GAUSSKL_DEFINE_PRODUCT(name##_hessian_product, false)                                           \
+  GAUSSKL_DEFINE_PRODUCT(name##_terms_hessian_product, true)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// KL(p‖q) in nats: kl, kl_terms, kl_sum, kl_gradient, kl_terms_gradient and pairwise_kl.
+/// KL(p‖q) in nats: kl, kl_terms, kl_sum, kl_gradient, and so on.
 GAUSSKL_DEFINE_CALLS(kl)
 /// KL(p‖q) + KL(q‖p), not halved: symmetric_kl, symmetric_kl_terms, and so on.
 GAUSSKL_DEFINE_CALLS(symmetric_kl)
 #undef GAUSSKL_DEFINE_CALLS
+#undef GAUSSKL_DEFINE_PRODUCT
 
 enum class Score : std::uint8_t {
   query_to_item = GAUSSKL_QUERY_TO_ITEM,  ///< KL(query‖item)

@@ -2,6 +2,8 @@
 
 #include <gausskl/arrays.hpp>
 
+#include <span>
+
 namespace gausskl::impl {
 namespace {
 
@@ -45,7 +47,7 @@ bool copy_other_version(const void* given, size_t size, void* out, size_t known)
 }
 
 template <class Byte>
-int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out) {
+int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out, bool sums) {
   if (out.data == nullptr) return GAUSSKL_NULL_POINTER;
   const gausskl_strides& strides = *reinterpret_cast<const gausskl_strides*>(out.data);
   const auto element_bytes = static_cast<ptrdiff_t>(bytes_of(out.type));
@@ -58,13 +60,16 @@ int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out) {
 
   const size_t group = strides.group;
   const size_t reach = group == 0 ? rows : strides.first + rows;
-  const std::array<Axis, 4> axes{
+  std::array<Axis, 4> axes{
       {{magnitude(strides.element), shape.length},
        {magnitude(strides.line), shape.lines},
        {magnitude(out.stride), group == 0 ? rows : std::min(group, reach)},
        {magnitude(strides.group_stride), group == 0 ? 1 : (reach - 1) / group + 1}}};
   for (const Axis axis : axes) {
     if (!fits(axis.count - 1, axis.stride)) return GAUSSKL_TOO_LARGE;
+  }
+  for (Axis& axis : std::span(axes).subspan(shape.lines > 1 ? 2 : 0)) {
+    if (sums && axis.stride == 0) axis.count = 1;
   }
   if (!std::is_const_v<Byte> && !are_nested(axes, bytes_of(out.type))) return GAUSSKL_OUTPUT_SIZE;
 
@@ -84,8 +89,8 @@ int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out) {
   return GAUSSKL_OK;
 }
 
-template int32_t resolve_strides(size_t, RowShape, Rows&);
-template int32_t resolve_strides(size_t, RowShape, Sink&);
+template int32_t resolve_strides(size_t, RowShape, Rows&, bool);
+template int32_t resolve_strides(size_t, RowShape, Sink&, bool);
 
 int32_t resolve_indices(const gausskl_array& array, size_t rows, size_t row_bytes, Rows& out) {
   if (array.index_type < GAUSSKL_INT64 || array.index_type > GAUSSKL_UINT32) {

@@ -29,7 +29,7 @@ inline bool extent_fits(size_t rows, size_t row_bytes, ptrdiff_t stride) {
   return fits(rows, row_bytes) && (rows == 0 || fits(rows - 1, magnitude(stride)));
 }
 
-// The least size of each struct that callers may give: what it was in the first release.
+// The least size of each struct that callers may give: what it was when it was first released.
 template <class Struct>
 inline constexpr size_t kFirstSize = 0;
 template <>
@@ -38,6 +38,8 @@ template <>
 inline constexpr size_t kFirstSize<gausskl_options> = 40;
 template <>
 inline constexpr size_t kFirstSize<gausskl_gradients> = 136;
+template <>
+inline constexpr size_t kFirstSize<gausskl_tangents> = 264;
 
 // Copies a struct from another version of the header over `known` bytes. The fields that an earlier
 // one lacks become zero, and those that a later one adds must be.
@@ -62,8 +64,9 @@ struct RowShape {
 };
 
 // Reads the gausskl_strides that out.data points to, and replaces that with the elements.
+// An output that `sums` may have strides of 0, but not within a matrix.
 template <class Byte>
-int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out);
+int32_t resolve_strides(size_t rows, RowShape shape, BasicRows<Byte>& out, bool sums = false);
 
 // Checks `array`'s indices against `rows` and attaches them to `out`.
 int32_t resolve_indices(const gausskl_array& array, size_t rows, size_t row_bytes, Rows& out);
@@ -177,7 +180,7 @@ inline Fault check_compatible(Batch& p, Batch& q) {
 }
 
 inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t rows,
-                              RowShape shape, Sink& out) {
+                              RowShape shape, Sink& out, bool sums = false) {
   const size_t length = shape.size();
   if (given == nullptr) return GAUSSKL_NULL_POINTER;
   if (given->type != type) return GAUSSKL_TYPE_MISMATCH;
@@ -192,7 +195,7 @@ inline int32_t resolve_output(const gausskl_output* given, int32_t type, size_t 
   } else if (given->layout == GAUSSKL_STRIDED) {
     if (given->count != rows) return GAUSSKL_OUTPUT_SIZE;
     out.stride = given->stride;
-    if (const int32_t code = resolve_strides(rows, shape, out)) return code;
+    if (const int32_t code = resolve_strides(rows, shape, out, sums)) return code;
   } else if (given->layout == GAUSSKL_ROWS) {
     if (given->count != rows) return GAUSSKL_OUTPUT_SIZE;
     if (rows > 1) out.stride = given->stride;

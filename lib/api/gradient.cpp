@@ -1,8 +1,9 @@
-// The C entry points for gradients.
+// The C entry points for gradients and Hessian-vector products.
 #include "parallel/gradient.h"
 
 #include "api/arguments.h"
 #include "api/overlap.h"
+#include "gradient/strided_sums.h"
 #include "parallel/team.h"
 
 using namespace gausskl::impl;
@@ -30,12 +31,48 @@ int32_t resolve_upstream(const gausskl_array* given, GradientJob& job) {
   if (out.layout == 0) return out.data == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
   if (batch.is_standard) return GAUSSKL_NO_PARAMETERS;
   const bool broadcast = is_broadcast(input) || batch.count != pairs;
-  reduction = input.layout == GAUSSKL_CONSTANT ? Reduction::kOverEverything
-              : broadcast                      ? Reduction::kOverPairs
-                                               : Reduction::kNone;
+  const bool is_number = input.layout == GAUSSKL_CONSTANT;
   target.length = shape.size();
-  return resolve_output(&out, batch.computed_type(), broadcast ? 1 : pairs,
-                        reduction == Reduction::kOverEverything ? RowShape{1} : shape, target.rows);
+  const Sink& sink = target.rows;
+  if (const int32_t code = resolve_output(&out, batch.computed_type(), broadcast ? 1 : pairs,
+                                          is_number ? RowShape{1} : shape, target.rows, true))
+    return code;
+  if (broadcast || (sink.is_fixed() && pairs > 1)) {
+    reduction =
+        is_number || repeats_elements(sink) ? Reduction::kOverEverything : Reduction::kOverPairs;
+  } else if (pairs != 0 && (repeats_rows(sink) || repeats_elements(sink))) {
+    reduction = Reduction::kByStrides;
+  }
+  return GAUSSKL_OK;
+}
+
+using Tangents = std::array<Rows, kInputCount>;
+
+Fault resolve_tangents(const gausskl_tangents* given, const Pairs& pairs, Tangents& out) {
+  if (given == nullptr) return {GAUSSKL_NULL_POINTER};
+  gausskl_tangents spare;
+  given = as_current(*given, spare);
+  if (given == nullptr) return {GAUSSKL_BAD_STRUCT};
+  const auto resolve = [&](const gausskl_array& array, const Batch& batch, Rows& rows) -> int32_t {
+    if (array.layout == 0) {
+      rows = {.constant = 0, .type = batch.computed_type()};
+      return array.data == nullptr ? GAUSSKL_OK : GAUSSKL_BAD_ENUM;
+    }
+    if (batch.is_standard) return GAUSSKL_NO_PARAMETERS;
+    size_t count = 0;
+    if (const int32_t code = resolve_rows(array, {batch.dim}, rows, count)) return code;
+    if (array.type == GAUSSKL_FLOAT64 && !batch.in_double) return GAUSSKL_TYPE_MISMATCH;
+    if (count == kAnyCount || count == pairs.count) return GAUSSKL_OK;
+    if (count != batch.count) return GAUSSKL_COUNT_MISMATCH;
+    rows.fix_at(0);
+    return GAUSSKL_OK;
+  };
+  const std::array arrays{&given->p_mean, &given->p_spread, &given->q_mean, &given->q_spread};
+  for (size_t i = 0; i < kInputCount; ++i) {
+    if (const int32_t code = resolve(*arrays[i], pairs.side_of(i), out[i]))
+      return {code, pairs.operand_of(i)};
+  }
+  return {};
 }
 
 // The shape of each output. One that is not wanted has no rows.
@@ -84,6 +121,10 @@ bool outputs_may_overlap(const GradientJob& job, const Extents& extents) {
   for (size_t i = 0; i < kInputCount; ++i) {
     written[i] = footprint_of(job.targets[i].rows, extents[i].rows, extents[i].length);
     const auto meets = [&](const auto& other) { return overlap(written[i], other); };
+    for (size_t input = 0; job.tangents != nullptr && input < kInputCount; ++input) {
+      if (overlap(written[i], (*job.tangents)[input], job.pairs.count, job.pairs.dim()))
+        return true;
+    }
     if (meets(job.pairs.p) || meets(job.pairs.q) ||
         std::any_of(written.begin(), written.begin() + i, meets) ||
         overlap(written[i], job.upstream, job.pairs.count, job.per_term ? job.pairs.dim() : 1)) {
@@ -93,15 +134,33 @@ bool outputs_may_overlap(const GradientJob& job, const Extents& extents) {
   return false;
 }
 
-Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* p,
-                     const gausskl_batch* q, const gausskl_array* upstream,
-                     const gausskl_gradients* out, const gausskl_options* given_options) {
+// The arguments that every entry point has.
+struct Call {
+  Divergence divergence;
+  bool per_term;
+  const gausskl_batch* p;
+  const gausskl_batch* q;
+  const gausskl_array* upstream;
+  const gausskl_gradients* out;
+  const gausskl_options* options;
+};
+
+// With `tangents`, which it fills from `given_tangents`, it multiplies by the Hessian.
+Report differentiate(const Call& call, const gausskl_tangents* given_tangents = nullptr,
+                     Tangents* tangents = nullptr) {
+  auto [divergence, per_term, p, q, upstream, out, given_options] = call;
   const DefaultFloatMode mode;
   GradientJob job;
   job.per_term = per_term;
+  job.tangents = tangents;
   job.pairs.divergence = divergence;
   if (const Fault fault = resolve_pairs(p, q, job.pairs)) return Report(fault);
-  if (per_term && job.pairs.is_full()) return Report({GAUSSKL_NOT_DIAGONAL});
+  if ((per_term || tangents != nullptr) && job.pairs.is_full())
+    return Report({GAUSSKL_NOT_DIAGONAL});
+  if (tangents != nullptr) {
+    if (const Fault fault = resolve_tangents(given_tangents, job.pairs, *tangents))
+      return Report(fault);
+  }
   if (out == nullptr) return Report({GAUSSKL_NULL_POINTER});
   gausskl_gradients spare;
   out = as_current(*out, spare);
@@ -120,43 +179,39 @@ Report differentiate(Divergence divergence, bool per_term, const gausskl_batch* 
     const RowShape shape = Pairs::is_mean(i) ? RowShape{batch.dim} : spread_shape(batch);
     if (const int32_t code = resolve_target(*outputs[i], *inputs[i], batch, shape, job.pairs.count,
                                             job.targets[i], reductions[i])) {
-      return Report({code, &batch == &job.pairs.p ? GAUSSKL_P : GAUSSKL_Q});
+      return Report({code, job.pairs.operand_of(i)});
     }
     if (!job.targets[i].wanted()) continue;
-    extents[i] = {reductions[i] == Reduction::kNone ? job.pairs.count : 1,
+    extents[i] = {is_into_one_row(reductions[i]) ? 1 : job.pairs.count,
                   reductions[i] == Reduction::kOverEverything ? 1 : shape.size()};
   }
-  if (outputs_may_overlap(job, extents) && outputs_overlap(job, extents))
+  if ((tangents != nullptr || outputs_may_overlap(job, extents)) && outputs_overlap(job, extents))
     return Report({GAUSSKL_OVERLAP});
   return with_computed_type(job.pairs.p,
                             [&]<class T>(T) { return gradient<T>(job, reductions, options); });
 }
 
+Report multiply(const Call& call, const gausskl_tangents* given) {
+  Tangents tangents;
+  return differentiate(call, given, &tangents);
+}
+
 }  // namespace
 
-gausskl_status gausskl_kl_gradient(const gausskl_batch* p, const gausskl_batch* q,
-                                   const gausskl_array* upstream, const gausskl_gradients* out,
-                                   const gausskl_options* options) {
-  return differentiate(Divergence::kKl, false, p, q, upstream, out, options);
-}
+#define GAUSSKL_DEFINE_DERIVATIVES(name, divergence, per_term)                       \
+  gausskl_status gausskl_##name##_gradient(                                          \
+      const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream, \
+      const gausskl_gradients* out, const gausskl_options* options) {                \
+    return differentiate({divergence, per_term, p, q, upstream, out, options});      \
+  }                                                                                  \
+  gausskl_status gausskl_##name##_hessian_product(                                   \
+      const gausskl_batch* p, const gausskl_batch* q, const gausskl_array* upstream, \
+      const gausskl_tangents* tangents, const gausskl_gradients* out,                \
+      const gausskl_options* options) {                                              \
+    return multiply({divergence, per_term, p, q, upstream, out, options}, tangents); \
+  }
 
-gausskl_status gausskl_kl_terms_gradient(const gausskl_batch* p, const gausskl_batch* q,
-                                         const gausskl_array* upstream,
-                                         const gausskl_gradients* out,
-                                         const gausskl_options* options) {
-  return differentiate(Divergence::kKl, true, p, q, upstream, out, options);
-}
-
-gausskl_status gausskl_symmetric_kl_gradient(const gausskl_batch* p, const gausskl_batch* q,
-                                             const gausskl_array* upstream,
-                                             const gausskl_gradients* out,
-                                             const gausskl_options* options) {
-  return differentiate(Divergence::kSymmetricKl, false, p, q, upstream, out, options);
-}
-
-gausskl_status gausskl_symmetric_kl_terms_gradient(const gausskl_batch* p, const gausskl_batch* q,
-                                                   const gausskl_array* upstream,
-                                                   const gausskl_gradients* out,
-                                                   const gausskl_options* options) {
-  return differentiate(Divergence::kSymmetricKl, true, p, q, upstream, out, options);
-}
+GAUSSKL_DEFINE_DERIVATIVES(kl, Divergence::kKl, false)
+GAUSSKL_DEFINE_DERIVATIVES(kl_terms, Divergence::kKl, true)
+GAUSSKL_DEFINE_DERIVATIVES(symmetric_kl, Divergence::kSymmetricKl, false)
+GAUSSKL_DEFINE_DERIVATIVES(symmetric_kl_terms, Divergence::kSymmetricKl, true)

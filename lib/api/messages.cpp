@@ -25,7 +25,7 @@ const char* gausskl_message(int32_t code) {
     case GAUSSKL_NOT_UPPER_TRIANGULAR:
       return "an upper_cholesky factor has a non-zero entry below its diagonal; is it cholesky?";
     case GAUSSKL_WEIGHT_NOT_FINITE:
-      return "an upstream weight is NaN or infinite";
+      return "an upstream weight or a tangent is NaN or infinite";
     case GAUSSKL_UNDEFINED_SUM:
       return "the gradient of a shared input sums infinities of both signs";
     case GAUSSKL_NULL_POINTER:
@@ -56,7 +56,7 @@ const char* gausskl_message(int32_t code) {
     case GAUSSKL_NESTED_GATHER:
       return "a gathered batch cannot be gathered again; compose the indices first";
     case GAUSSKL_NOT_DIAGONAL:
-      return "terms per dimension exist only for diagonal Gaussians";
+      return "terms per dimension and Hessian products exist only for diagonal Gaussians";
     case GAUSSKL_BAD_THREADS:
       return "threads must not be negative, and an executor's concurrency must be at least 1";
     case GAUSSKL_OUT_OF_MEMORY:

@@ -119,6 +119,16 @@ struct BasicRows {
 using Rows = BasicRows<const std::byte>;
 using Sink = BasicRows<std::byte>;
 
+// Packed rows of `length`, as an array in which the first of them is row `first`.
+template <class Byte, class T>
+BasicRows<Byte> rows_from(size_t first, T* rows, size_t length) {
+  const size_t stride = length * sizeof(T);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): row 0 lies outside the allocation.
+  return {.data = reinterpret_cast<Byte*>(reinterpret_cast<uintptr_t>(rows) - first * stride),
+          .stride = static_cast<ptrdiff_t>(stride),
+          .type = kTypeOf<T>};
+}
+
 struct Batch {
   Rows mean;
   Rows spread;
@@ -188,8 +198,11 @@ struct Pairs {
   [[nodiscard]] bool is_full() const { return p.is_full() || q.is_full(); }
 
   static constexpr bool is_mean(size_t input) { return input == kMeanP || input == kMeanQ; }
+  static constexpr int32_t operand_of(size_t input) {
+    return input == kMeanP || input == kSpreadP ? GAUSSKL_P : GAUSSKL_Q;
+  }
   [[nodiscard]] const Batch& side_of(size_t input) const {
-    return input == kMeanP || input == kSpreadP ? p : q;
+    return operand_of(input) == GAUSSKL_P ? p : q;
   }
   [[nodiscard]] const Rows& array(size_t input) const {
     return is_mean(input) ? side_of(input).mean : side_of(input).spread;

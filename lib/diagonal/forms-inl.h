@@ -29,6 +29,7 @@ struct WideSpread {
 //   variance     within 4 ε or infinite, unless it is doubted
 //   slope        the derivative of ln(variance) with respect to the spread, if that is trusted
 //   wide         both of those for any valid spread
+//   bend         the slope's derivative over its square, for any valid spread
 // One whose formula is long has `decay`, its first half, which `variance` and `slope` then take
 // too. One that `compares_exactly` also has:
 //   kUnit        the spread of the standard normal
@@ -49,6 +50,7 @@ struct PowerForm {
   static constexpr bool kLogarithmic = false;
 
   static HWY_INLINE V slope(V spread) { return splat<V>(kPower) / spread; }
+  static HWY_INLINE V bend(V /*spread*/) { return splat<V>(-1.0 / kPower); }
 
   static HWY_INLINE WideSpread<V> wide(V spread) {
     const Wide<V> one{splat<V>(1), splat<V>(0)};
@@ -160,6 +162,7 @@ struct LogarithmicForm {
     return split_ratio(log_variance(p - q), doubt).half_expm1();
   }
   static HWY_INLINE V slope(V /*spread*/) { return splat<V>(kPower); }
+  static HWY_INLINE V bend(V /*spread*/) { return splat<V>(0); }
 
   static HWY_INLINE WideSpread<V> wide(V spread) {
     const auto point = spread == splat<V>(-kInfinity<double>);
@@ -203,6 +206,13 @@ struct DiagonalForm<GAUSSKL_SOFTPLUS_STDDEV, V> {
   static HWY_INLINE V slope(V spread, V decayed) {
     const V root = stddev(spread, decayed);
     return splat<V>(2) * rise(spread, decayed) / hn::MulAdd(root, decayed, root);
+  }
+  // ½·(deviation·e^−spread − 1)
+  static HWY_INLINE V bend(V spread) {
+    const V decayed = decay(spread);
+    const V root = stddev(hn::Min(spread, splat<V>(kReach)), decayed);
+    const V share = hn::IfThenElse(spread < splat<V>(0), root / decayed, root * decayed);
+    return hn::MulSub(share, splat<V>(0.5), splat<V>(0.5));
   }
   static HWY_INLINE V variance(V spread, Bits<V>& doubt) {
     return variance(spread, decay(spread), doubt);

@@ -15,6 +15,25 @@ namespace gausskl::impl::HWY_NAMESPACE {
 template <class V>
 using Elements = std::array<V, kInputCount>;
 
+// a's variance over b's, however large their exponents.
+template <class V>
+struct VarianceRatio {
+  HWY_INLINE VarianceRatio(const WideSpread<V>& a, const WideSpread<V>& b) {
+    // Half the logarithm of the exponentials' ratio, and what its rounding lost (Knuth's TwoSum).
+    const V x = a.half_log - b.half_log;
+    const V taken = x - a.half_log;
+    const V reach = splat<V>(kWidestExponent<V> / 2);
+    const V lost =
+        hn::IfThenElseZero(hn::Abs(x) < reach, (a.half_log - (x - taken)) - (b.half_log + taken));
+    const V cut = hn::Min(hn::Max(x, hn::Neg(reach)), reach);
+    value = a.scale / b.scale * wide_exp(cut + cut, lost + lost);
+    cut_off = x - cut;
+  }
+
+  Wide<V> value;
+  V cut_off;  // what half its logarithm lacks
+};
+
 // How one variance compares with another, r being their ratio.
 template <class V>
 struct WideRatio {
@@ -82,20 +101,14 @@ class WidePair {
     const V half = splat<V>(0.5);
     const WideSpread<V>& a = spreads_[from];
     const WideSpread<V>& b = spreads_[to];
-    // Half the logarithm of the exponentials' ratio, and what its rounding lost (Knuth's TwoSum).
-    const V x = a.half_log - b.half_log;
-    const V taken = x - a.half_log;
-    const V reach = splat<V>(kWidestExponent<V> / 2);
-    const V lost =
-        hn::IfThenElseZero(hn::Abs(x) < reach, (a.half_log - (x - taken)) - (b.half_log + taken));
-    const V cut = hn::Min(hn::Max(x, hn::Neg(reach)), reach);
-    const Wide<V> ratio = a.scale / b.scale * wide_exp(cut + cut, lost + lost);
+    const VarianceRatio<V> compared(a, b);
+    const Wide<V> ratio = compared.value;
 
     const V rounded = narrowed(ratio) - one;
     const auto near = hn::And(rounded > splat<V>(-1.0 / 3), rounded < half);
     const V excess = exact_form_ != 0 ? exact_excess(given_[from], given_[to]) : rounded;
     const V half_ratio = narrowed(ratio * 0.5);
-    const V far_gap = (half_ratio - half) - hn::MulAdd(wide_log(ratio), half, x - cut);
+    const V far_gap = (half_ratio - half) - hn::MulAdd(wide_log(ratio), half, compared.cut_off);
     out.half_gap = hn::IfThenElse(
         near, half_gap_near_one(excess * half, excess / (excess + splat<V>(2)), splat<V>(0)),
         hn::IfThenElse(hn::IsInf(half_ratio), half_ratio, far_gap));

@@ -41,7 +41,8 @@ HWY_INLINE void each_group(Range rows, Wanted wanted, Body body) {
 }
 
 // Whether each matrix is one run of memory, but column by column.
-inline bool is_transposed(const Rows& matrices) {
+template <class Byte>
+bool is_transposed(const BasicRows<Byte>& matrices) {
   const auto bytes = static_cast<ptrdiff_t>(bytes_of(matrices.type));
   return matrices.line_length != 0 && matrices.strides->line == bytes &&
          matrices.step() == bytes * matrices.line_length;

@@ -114,12 +114,18 @@ class ScaledSide {
     load_spread(g_, memory_, batch_, group);
     is_factored_ = false;
     spread_cause_ = splat<V>(GAUSSKL_OK);
-    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
-      keep(array(kGiven) + i * G::kPairs,
-           without_padding(g_, i, get<G>(g_.at(memory_, kDiagonal, i)), splat<V>(1)));
-    });
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE { keep_given(i); });
     if (is_diagonal()) return scale_variances();
     is_factor() ? scale_factor() : scale_symmetric();
+  }
+
+  // In place of load_spreads, for a valid factor of which only kDiagonal is loaded.
+  HWY_INLINE void take_unscaled() {
+    spread_cause_ = splat<V>(GAUSSKL_OK);
+    each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
+      keep_given(i);
+      keep(array(kUnit) + i * G::kPairs, splat<V>(0));
+    });
   }
 
   // They stay in the caller's units.
@@ -143,6 +149,10 @@ class ScaledSide {
     }
     if (is_symmetric() && !hn::AllFalse(d, is_ok(cause + spread_cause_))) factor();
     return hn::IfThenElse(is_ok(cause), spread_cause_, cause);
+  }
+  [[nodiscard]] HWY_INLINE bool has_valid_spreads() {
+    if (is_symmetric() && !hn::AllFalse(d, is_ok(spread_cause_))) factor();
+    return hn::AllTrue(d, is_ok(spread_cause_));
   }
   static HWY_INLINE auto is_ok(V cause) { return cause == splat<V>(GAUSSKL_OK); }
 
@@ -187,6 +197,11 @@ class ScaledSide {
     return memory_ + g_.side_size() + which * array_size(g_);
   }
   static HWY_INLINE Mask none() { return hn::MaskFalse(d); }
+
+  HWY_INLINE void keep_given(size_t i) const {
+    keep(array(kGiven) + i * G::kPairs,
+         without_padding(g_, i, get<G>(g_.at(memory_, kDiagonal, i)), splat<V>(1)));
+  }
 
   // The first cause noted stays.
   static HWY_INLINE void note(V& cause, Mask broken, int32_t code) {

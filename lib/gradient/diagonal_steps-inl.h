@@ -1,4 +1,4 @@
-// The steps that small and planned diagonal gradients share.
+// The steps that the kernels for diagonal derivatives share.
 #if defined(GAUSSKL_GRADIENT_DIAGONAL_STEPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GAUSSKL_GRADIENT_DIAGONAL_STEPS_INL_H
 #undef GAUSSKL_GRADIENT_DIAGONAL_STEPS_INL_H
@@ -7,19 +7,19 @@
 #endif
 
 #include "diagonal/loops-inl.h"
+#include "gradient/tile_delivery-inl.h"
 #include "math/few-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Folding the rows in half keeps both the vectors full and the rounding small.
-template <class T>
-void add_rows(T* tile, size_t rows, size_t length, CompensatedSum* sums) {
-  for (size_t left = rows; left > 1; left -= left / 2) {
-    const T* HWY_RESTRICT upper = tile + (left - left / 2) * length;
-    for (size_t i = 0; i < left / 2 * length; ++i) tile[i] += upper[i];
-  }
-  for (size_t i = 0; i < length; ++i) sums[i].add(tile[i]);
+// Repeats each row's one element for every column.
+inline Rows along_rows(Rows array, gausskl_strides& strides) {
+  strides = array.strides != nullptr ? *array.strides : gausskl_strides{};
+  strides.element = 0;
+  array.strides = &strides;
+  array.scattered = true;
+  return array;
 }
 
 // Gives each element its row's number. `out` needs a vector of slack.

@@ -14,15 +14,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 
-// Repeats each row's one element for every column.
-inline Rows along_rows(Rows array, gausskl_strides& strides) {
-  strides = array.strides != nullptr ? *array.strides : gausskl_strides{};
-  strides.element = 0;
-  array.strides = &strides;
-  array.scattered = true;
-  return array;
-}
-
 template <class T>
 class GradientTiles {
  public:
@@ -205,13 +196,7 @@ class GradientTiles {
 
   // Gives each element its row's mark.
   HWY_INLINE Stream spread_marks(Range rows) {
-    // As an array whose row `rows.begin` is the first mark.
-    const auto origin = reinterpret_cast<uintptr_t>(row_marks_) - rows.begin * sizeof(T);
-    const Rows row_marks{
-        .data = reinterpret_cast<const std::byte*>(origin),  // NOLINT(performance-no-int-to-ptr)
-        .stride = sizeof(T),
-        .type = kTypeOf<T>};
-    return spread_rows(row_marks, rows, marks_);
+    return spread_rows(rows_from<const std::byte>(rows.begin, row_marks_, 1), rows, marks_);
   }
 
   HWY_NOINLINE Stream spread_rows(const Rows& array, Range rows, T* tile) {

@@ -10,10 +10,28 @@
 #include "divergence/divergences-inl.h"
 #include "gradient/full_formulas-inl.h"
 #include "gradient/full_side-inl.h"
+#include "gradient/streamed_factor-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
 namespace {
+
+// Asks for the gradients of `count` pairs from `row`, and for the matrices of as many after them.
+HWY_NOINLINE void fetch_matrices(const GradientJob& job, size_t row, size_t count, size_t end) {
+  const auto fetch = [count](const auto& array, size_t first, size_t length) {
+    constexpr size_t kMostBytes = size_t{1} << 15;
+    const size_t bytes = count * length * bytes_of(array.type);
+    if (bytes > kMostBytes || array.stride * count != bytes || !array.is_evenly_spaced()) return;
+    const std::byte* start = array.row(first);
+    for (size_t line = 0; line < bytes; line += kCacheLine) __builtin_prefetch(start + line, 0, 2);
+  };
+  for (const Input input : {kSpreadP, kSpreadQ}) {
+    const Target& target = job.targets[input];
+    const size_t length = job.pairs.side_of(input).spread_length();
+    if (row + 2 * count <= end) fetch(job.pairs.array(input), row + count, length);
+    if (target.wanted() && target.sums == nullptr) fetch(target.rows, row, length);
+  }
+}
 
 template <class G>
 class FullGradient {
@@ -28,12 +46,13 @@ class FullGradient {
 
   // Returns whether it met a weight that is not finite.
   bool run(Range rows, Report& report) {
-    each_group<G::kPairs>(
-        rows, [](size_t) { return true; },
-        [&](const Lanes& group)
-            HWY_ATTR { run_group(group, group.rows[0] == rows.begin, report); });
-    p_.flush();
-    q_.flush();
+    if constexpr (!G::kFixed) {
+      // Fewer pairs would not repay the copy of a matrix.
+      constexpr size_t kFewestShared = 8;
+      if (rows.size() >= kFewestShared && has_shared_spreads(job_) && run_shared(rows, report))
+        return doubts_weights_;
+    }
+    run_groups(rows, report);
     return doubts_weights_;
   }
 
@@ -50,22 +69,73 @@ class FullGradient {
   using V = Vec<double>;
   using Lanes = Group<G::kPairs>;
 
-  HWY_NOINLINE void run_group(const Lanes& group, bool is_first, Report& report) {
+  HWY_NOINLINE void run_groups(Range rows, Report& report) {
+    each_group<G::kPairs>(
+        rows, [](size_t) { return true; },
+        [&](const Lanes& group) GAUSSKL_INLINE {
+          load(group);
+          fetch_next(group, rows.end);
+          const Weights weights(upstream_, report_invalid(p_.operand, q_.operand, group, report));
+          // Padding needs no arithmetic, and an invalid matrix may have no factors.
+          if (weights.any()) compute();
+          deliver_means(group, weights);
+          if (q_.is_wanted()) q_.deliver(group, weights);
+          if (p_.total() != nullptr) return p_.deliver(group, weights);
+          if constexpr (G::kAlongRows) {
+            if (!p_.is_wanted()) return;
+            (job_.pairs.p.in_double ? stream_factor_gradient<double>
+                                    : stream_factor_gradient<float>)(g_, p_.operand, q_.operand,
+                                                                     job_.targets[kSpreadP],
+                                                                     group.rows[0], weights,
+                                                                     workspace_.scratch[0]);
+          }
+        });
+  }
+
+  // Returns false, with nothing delivered, unless the spreads are valid and of moderate size.
+  HWY_NOINLINE bool run_shared(Range rows, Report& report) {
+    Lanes first{{}, 1, false};
+    first.rows.fill(rows.begin);
+    load(first);
+    if (!p_.operand.has_valid_spreads() || !q_.operand.has_valid_spreads()) return false;
+    compute();
+    SharedMeans means;
+    if (!means.start(job_)) return false;
+    const std::array sides{&p_, &q_};
+    for (size_t i = 0; i < sides.size(); ++i) {
+      if (sides[i]->has_pull() && !means.add_side(i, sides[i]->operand)) return false;
+    }
+    for (size_t row = rows.begin; row < rows.end;) {
+      const size_t end = std::min(rows.end, row + SharedMeans::kBlock);
+      for (uint64_t left = means.run({row, end}); left != 0;) {
+        const size_t begin = row + std::countr_zero(left);
+        run_groups({begin, begin + std::countr_one(left >> (begin - row))}, report);
+        left &= left + (left & -left);
+      }
+      row = end;
+      if (row < rows.end && (row - rows.begin) % SharedMeans::kMostSummed != 0) continue;
+      for (size_t i = 0; i < sides.size(); ++i) {
+        if (sides[i]->is_wanted()) sides[i]->deliver_sum(means, i);
+      }
+      means.clear_sums();
+    }
+    return true;
+  }
+
+  HWY_NOINLINE void load(const Lanes& group) {
+    const bool is_first = std::exchange(is_first_, false);
     const bool new_p = p_.operand.load(group, is_first);
     const bool new_q = q_.operand.load(group, is_first);
-    const auto valid = report_invalid(p_.operand, q_.operand, group, report);
+    has_totals_ = has_totals_ && !new_p && !new_q;
     if (is_first || !job_.upstream.is_fixed()) {
       upstream_ = upstream_of(group);
       doubts_weights_ |= !hn::AllTrue(Tag<double>(), hn::IsFinite(upstream_));
     }
-    const Weights weights(upstream_, valid);
-    has_totals_ = has_totals_ && !new_p && !new_q;
-    // Padding needs no arithmetic, and an invalid matrix may have no factors.
-    if (weights.any()) compute();
-    deliver_means(group, weights);
-    for (SideGradient<G>* side : {&p_, &q_}) {
-      if (side->is_wanted()) side->deliver(group, weights);
-    }
+  }
+
+  // The arithmetic between one group and the next leaves the hardware no stream to follow.
+  HWY_INLINE void fetch_next(const Lanes& group, size_t end) const {
+    if (!G::kFixed && group.count == G::kPairs) fetch_matrices(job_, group.rows[0], G::kPairs, end);
   }
 
   [[nodiscard]] HWY_INLINE V upstream_of(const Lanes& group) const {
@@ -78,12 +148,13 @@ class FullGradient {
     }
   }
 
-  HWY_INLINE void compute() {
+  HWY_NOINLINE void compute() {
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
       workspace_.delta.set(i, wide_difference(p_.operand.mean(i), q_.operand.mean(i)));
     });
     for (SideGradient<G>* side : {&p_, &q_}) {
-      if (!has_totals_ && side->is_wanted()) side->total()->clear(!side->operand.is_diagonal());
+      if (!has_totals_ && side->total() != nullptr)
+        side->total()->clear(!side->operand.is_diagonal());
     }
     with_divergence(job_.pairs.divergence,
                     [&]<class Policy>(Policy) HWY_ATTR { Policy::gradient(*this); });
@@ -111,6 +182,7 @@ class FullGradient {
   SideGradient<G> p_;
   SideGradient<G> q_;
   SpreadFormulas<G> formulas_;
+  bool is_first_ = true;
   bool doubts_weights_ = false;
   bool has_totals_ = false;  // they last while the spreads are shared
 };

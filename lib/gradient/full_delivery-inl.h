@@ -115,30 +115,58 @@ HWY_NOINLINE void deliver_lanes(const Target& target, const Group<kLanes<double>
   transpose_to_rows<Out>(results, length, N, [=](size_t lane) { return first + lane * bytes; });
 }
 
-// `results` is a matrix whose columns are the lines of the target's row.
+// Gives a pair's gradient to a target a line at a time, or with `by_columns` a column at a time.
+// chunks_of(line) gives a function from i to that line's vector there.
+template <class Out, class ChunksOf>
+HWY_INLINE void deliver_lines(size_t dim, const Target& target, size_t row, bool by_columns,
+                              ChunksOf chunks_of) {
+  constexpr size_t N = kLanes<double>;
+  const Target to = target;
+  const bool sums = to.sums != nullptr;
+  const ptrdiff_t along = sums ? 1 : to.rows.step();
+  const ptrdiff_t down = sums ? static_cast<ptrdiff_t>(dim) : to.rows.offset(dim);
+  const ptrdiff_t step = by_columns ? down : along;
+  std::byte* const matrix = sums ? nullptr : to.rows.row(row);
+  for (size_t line = 0; line * dim < to.length; ++line) {
+    const ptrdiff_t start = static_cast<ptrdiff_t>(line) * (by_columns ? along : down);
+    const auto chunk_at = chunks_of(line);
+    if (!sums && step == sizeof(Out)) {
+      std::byte* const first = matrix + start;
+      const size_t whole = dim - dim % N;
+      loop<false>(0, whole, N, [&](size_t i) GAUSSKL_INLINE {
+        store_rounded<Out>(chunk_at(i), N, first + i * sizeof(Out));
+      });
+      if (whole < dim)
+        store_rounded<Out>(chunk_at(whole), dim - whole, first + whole * sizeof(Out));
+      continue;
+    }
+    for (size_t i = 0; i < dim; i += N) {
+      alignas(kCacheLine) double chunk[N];
+      keep(chunk, chunk_at(i));
+      loop<false>(0, std::min(N, dim - i), 1, [&](size_t j) GAUSSKL_INLINE {
+        const ptrdiff_t place = start + static_cast<ptrdiff_t>(i + j) * step;
+        sums ? to.sums[place].add(chunk[j]) : write(static_cast<Out>(chunk[j]), matrix + place);
+      });
+    }
+  }
+}
+
+// Whether one matrix at a time is better given to a target by columns.
+template <class G>
+bool takes_columns(const Target& target) {
+  return G::kAlongRows && target.sums == nullptr && is_transposed(target.rows);
+}
+
+// `results` is a matrix whose columns are what the target takes: its lines, or its columns.
 template <class Out>
 HWY_NOINLINE void deliver_matrix(AlongRows<double> g, const Target& target, const Group<1>& group,
                                  double* results) {
-  constexpr size_t N = kLanes<double>;
-  const Matrices<AlongRows<double>> m(g);
-  const Target to = target;
-  const ptrdiff_t step = to.rows.step();
-  for (size_t line = 0; line * g.dim() < to.length; ++line) {
-    std::byte* first =
-        to.sums != nullptr ? nullptr : to.rows.address(group.rows[0], line * g.dim());
-    for (size_t i = 0; i < g.dim(); i += N) {
-      const size_t count = std::min(N, g.dim() - i);
-      const double* chunk = m.at(results, i, line);
-      if (to.sums != nullptr) {
-        for (size_t j = 0; j < count; ++j) to.sums[line * g.dim() + i + j].add(chunk[j]);
-      } else if (to.rows.scattered) {
-        for (size_t j = 0; j < count; ++j)
-          write(static_cast<Out>(chunk[j]), first + static_cast<ptrdiff_t>(i + j) * step);
-      } else {
-        store_rounded<Out>(hn::Load(Tag<double>(), chunk), count, first + i * sizeof(Out));
-      }
-    }
-  }
+  using G = AlongRows<double>;
+  const Matrices<G> m(g);
+  deliver_lines<Out>(g.dim(), target, group.rows[0], takes_columns<G>(target),
+                     [=](size_t line) GAUSSKL_INLINE {
+                       return [=](size_t i) GAUSSKL_INLINE { return m.chunk({results}, i, line); };
+                     });
 }
 
 template <class G>

@@ -192,28 +192,23 @@ class SpreadFormulas {
     });
   }
 
-  // Nᵀ, where N = Xq·(Cp − Cq) is in q's units and divided by 2^shift_. N itself is in scratch_[2].
-  HWY_NOINLINE Matrix whitened_difference(Side& p, Side& q) {
+  // The lower triangle of Y = Xqᵀ·N, where N = Xq·(Cp − Cq) is left in scratch_[2]. Both are in q's
+  // units, and divided by 2^shift_.
+  HWY_NOINLINE Matrix pulled_difference(Side& p, Side& q) {
     if (std::exchange(has_shared_, p.is_factor() && q.is_factor()))
-      return {scratch_[0], Part::kUpper};
+      return {scratch_[1], Part::kLower};
     compare_units(q, p, MatrixKind::kCovariance);
     const Matrix of_p = p.root();
     const Matrix of_q = q.root();
     const V shrink = times_power(splat<V>(1), hn::Neg(shift_));
-    m_.fill(scratch_[0], [&](size_t i, size_t j) GAUSSKL_INLINE {
-      return hn::MulSub(m_.chunk(of_p, i, j), chunk_of<G>(ratios_, i),
-                        m_.chunk(of_q, i, j) * shrink);
-    });
-    const Matrix difference = m_.transpose({scratch_[0], Part::kLower}, scratch_[1]);
-    return m_.transpose(m_.multiply(q.whitener(), difference, scratch_[2], Part::kLower),
-                        scratch_[0]);
-  }
-
-  // a/b, for |a| ≤ 1 and a positive b that may be subnormal.
-  static HWY_INLINE Term quotient(V a, V b) {
-    const auto small = b < splat<V>(1);
-    return {a / hn::IfThenElse(small, b * splat<V>(0x1p64), b),
-            hn::IfThenElseZero(small, splat<V>(64))};
+    const Matrix difference =
+        m_.fill_transposed(scratch_[1], splat<V>(0), [&](size_t i, size_t j) GAUSSKL_INLINE {
+          return hn::MulSub(m_.chunk(of_p, i, j), chunk_of<G>(ratios_, i),
+                            m_.chunk(of_q, i, j) * shrink);
+        });
+    const Matrix n = m_.multiply(q.whitener(), difference, scratch_[2], Part::kLower);
+    return m_.multiply(q.precision_root(), m_.transpose_lower(n, scratch_[0], splat<V>(0)),
+                       scratch_[1], Part::kLower);
   }
 
   // The lower triangle of Pq·Cp, less 1/Cp,ii on the diagonal. That is Xqᵀ·N + 1/Cq,ii − 1/Cp,ii.
@@ -228,9 +223,10 @@ class SpreadFormulas {
       return total.add_to_diagonal(
           [&](size_t i) GAUSSKL_INLINE { return quotient(splat<V>(-1), p.root_diagonal(i)); });
     }
-    const Matrix difference = whitened_difference(p, q);
-    add_rows(m_.multiply(q.precision_root(), difference, scratch_[1], Part::kLower), q, 1, shift_,
-             total);
+    const Matrix y = pulled_difference(p, q);
+    total.add([&](size_t i, size_t j) GAUSSKL_INLINE {
+      return Term{m_.chunk(y, i, j), q.unit_chunk(MatrixKind::kPrecision, i) + shift_};
+    });
     total.add_to_diagonal([&](size_t i) GAUSSKL_INLINE {
       const V of_p = p.root_diagonal(i);
       const V of_q = q.root_diagonal(i);
@@ -238,26 +234,20 @@ class SpreadFormulas {
     });
   }
 
-  // The lower triangle of −Xqᵀ·(N + Nᵀ + N·Nᵀ).
+  // The lower triangle of −Xqᵀ·(N + Nᵀ + N·Nᵀ) = −(Y + Xqᵀ·Nᵀ + Y·Nᵀ). The middle term is upper
+  // triangular, and the last takes only Y's lower triangle.
   HWY_NOINLINE void add_factor_of_q(Side& p, Side& q, Total<G>& total) {
-    const Matrix transposed = whitened_difference(p, q);
+    const Matrix y = pulled_difference(p, q);
     const Matrix n{scratch_[2], Part::kLower};
-    const Matrix square = m_.multiply(n, n, scratch_[1], Part::kUpper);
+    const Matrix whitener = q.whitener();
+    const Matrix product = m_.multiply(y, n, scratch_[0], Part::kLower);
+    for (size_t j = 0; j < g_.dim(); ++j)
+      m_.set_entry(m_.at(y.data, j, j),
+                   hn::MulAdd(m_.entry(whitener, j, j), m_.entry(n, j, j), m_.entry(y, j, j)));
     const V shrink = times_power(splat<V>(1), hn::Neg(shift_));
-    const Matrix excess = m_.fill(scratch_[1], [&](size_t i, size_t j) GAUSSKL_INLINE {
-      return hn::MulAdd(m_.chunk(n, i, j) + m_.chunk(transposed, i, j), shrink,
-                        m_.chunk(square, i, j));
-    });
-    add_rows(m_.multiply(q.precision_root(), excess, scratch_[0], Part::kLower), q, -1,
-             shift_ + shift_, total);
-  }
-
-  // Adds factor·2^shift·matrix, for a matrix whose rows are in the reciprocals of q's units.
-  HWY_NOINLINE void add_rows(Matrix matrix, const Side& q, double factor, V shift,
-                             Total<G>& total) const {
     total.add([&](size_t i, size_t j) GAUSSKL_INLINE {
-      return Term{m_.chunk(matrix, i, j) * splat<V>(factor),
-                  q.unit_chunk(MatrixKind::kPrecision, i) + shift};
+      return Term{hn::NegMulSub(m_.chunk(y, i, j), shrink, m_.chunk(product, i, j)),
+                  q.unit_chunk(MatrixKind::kPrecision, i) + (shift_ + shift_)};
     });
   }
 

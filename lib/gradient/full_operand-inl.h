@@ -10,6 +10,7 @@
 #endif
 
 #include "full/dense-inl.h"
+#include "full/stream-inl.h"
 #include "gradient/matrices-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -43,29 +44,36 @@ class Operand : public ScaledSide<G> {
   using V = typename G::V;
   using Side = ScaledSide<G>;
 
-  Operand(G g, const Batch& batch, const Batch& other, Arena& arena)
+  // With `may_stream`, nothing is asked of a factor but the diagonal of its covariance.
+  Operand(G g, const Batch& batch, const Batch& other, bool may_stream, Arena& arena)
       : Side(g, batch, arena.take(Side::size(g))),
         g_(g),
         m_(g),
         slots_(arena.take(slots_needed(other) * m_.size())),
         roots_(arena.take(array_size(g))),
-        inverse_units_(arena.take(array_size(g))) {}
+        inverse_units_(arena.take(array_size(g))),
+        may_stream_(may_stream && this->is_factor() && is_large(g)) {}
 
   // Returns whether the spreads are new.
   HWY_NOINLINE bool load(const Group<G::kPairs>& group, bool is_first) {
     const Batch& batch = this->batch();
     if (is_first || !batch.mean.is_fixed()) this->load_means(group);
     if (!is_first && batch.spread.is_fixed()) return false;
-    this->load_spreads(group);
+    if constexpr (G::kAlongRows) is_streamed_ = may_stream_ && stream(group.rows[0]);
+    if (!is_streamed()) this->load_spreads(group);
     formed_ = 0;
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
       keep(inverse_units_ + i * G::kPairs, hn::Neg(chunk_of<G>(this->units(), i)));
     });
+    if (is_streamed()) return true;
     // Factoring overwrites the given matrix, whose differences are exact.
     if (this->is_factor()) keep_given_factor();
     if (this->is_symmetric()) keep_given_symmetric();
     return true;
   }
+
+  // If so, the factor is only in the caller's memory, and its units are the caller's.
+  [[nodiscard]] bool is_streamed() const { return G::kAlongRows && is_streamed_; }
 
   // Of a symmetric form.
   [[nodiscard]] MatrixKind kind() const {
@@ -107,6 +115,10 @@ class Operand : public ScaledSide<G> {
 
   // The diagonal alone of symmetric(kind), for a full Gaussian.
   HWY_NOINLINE void diagonal_of(MatrixKind kind, double* out) {
+    if (is_streamed()) {
+      return m_.each_row([&](size_t i)
+                             GAUSSKL_INLINE { keep(out + i * G::kPairs, streamed_variance(i)); });
+    }
     if (this->is_symmetric() && kind == this->kind()) {
       for (size_t j = 0; j < g_.dim(); ++j)
         G::set_entry(out + j * G::kPairs, m_.entry(symmetric(kind), j, j));
@@ -131,6 +143,9 @@ class Operand : public ScaledSide<G> {
   // For a diagonal form.
   [[nodiscard]] HWY_INLINE V scaled_variance(size_t i) const {
     return get<G>(g_.at(this->memory(), kDiagonal, i));
+  }
+  [[nodiscard]] double scaled_variance_at(size_t i) const {
+    return *g_.at(this->memory(), kDiagonal, i);
   }
 
  private:
@@ -166,6 +181,27 @@ class Operand : public ScaledSide<G> {
     return G::entry(g_.at(this->memory(), kDiagonal, j));
   }
 
+  [[nodiscard]] HWY_INLINE V streamed_variance(size_t i) const {
+    const V root = get<G>(g_.at(this->memory(), kDiagonal, i));
+    return hn::MulAdd(root, root, get<G>(g_.at(this->memory(), kTerms, i)));
+  }
+
+  // Returns false unless the factor is valid and of moderate size.
+  HWY_INLINE bool stream(size_t row) {
+    const Tag<double> d;
+    stream_factor(g_, this->memory(), this->batch(), row);
+    auto moderate = hn::FirstN(d, G::N);
+    m_.each_row([&](size_t i) GAUSSKL_INLINE {
+      const V root = hn::Abs(get<G>(g_.at(this->memory(), kDiagonal, i)));
+      const auto fine =
+          hn::And(root > splat<V>(0x1p-200), streamed_variance(i) < splat<V>(0x1p400));
+      moderate = hn::And(moderate, hn::Or(fine, hn::Not(hn::FirstN(d, g_.dim() - i))));
+    });
+    if (!hn::AllTrue(d, moderate)) return false;
+    this->take_unscaled();
+    return true;
+  }
+
   double* roots_of(SideArray array) {
     this->factor();
     each_chunk(g_, [&](size_t i) GAUSSKL_INLINE {
@@ -192,7 +228,9 @@ class Operand : public ScaledSide<G> {
         [&](size_t j) GAUSSKL_INLINE { return entry_of<G>(roots, j); });
   }
 
-  HWY_NOINLINE void form_precision_root() { m_.transpose(whitener(), to_fill(kPrecisionRoot)); }
+  HWY_NOINLINE void form_precision_root() {
+    m_.transpose_lower(whitener(), to_fill(kPrecisionRoot), splat<V>(0));
+  }
 
   HWY_NOINLINE void form_symmetric(MatrixKind kind) {
     double* out = to_fill(slot_of(kind));
@@ -240,6 +278,8 @@ class Operand : public ScaledSide<G> {
   double* slots_;
   double* roots_;  // of the pivots or their reciprocals, while a matrix is formed
   double* inverse_units_;
+  bool may_stream_;
+  bool is_streamed_ = false;
   unsigned formed_ = 0;  // a bit for each slot
 };
 

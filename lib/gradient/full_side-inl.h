@@ -8,9 +8,25 @@
 
 #include "gradient/full_delivery-inl.h"
 #include "gradient/full_totals-inl.h"
+#include "gradient/shared_means-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
+
+// Whether the pairs differ only in their means, as do their gradients but for sums.
+inline bool has_shared_spreads(const GradientJob& job) {
+  return std::ranges::all_of(std::array{kSpreadP, kSpreadQ}, [&](Input input) {
+    const Target& target = job.targets[input];
+    return job.pairs.array(input).is_fixed() && (!target.wanted() || target.sums != nullptr);
+  });
+}
+
+// Whether a factor would serve for no more than its rows' sums of squares. A sum over pairs that
+// share it is formed once instead.
+inline bool may_stream(const GradientJob& job, Input spread) {
+  return spread == kSpreadP && job.pairs.divergence == Divergence::kKl && !job.pairs.q.is_full() &&
+         !(job.targets[kSpreadP].sums != nullptr && has_shared_spreads(job));
+}
 
 // What both sides use in turn.
 template <class G>
@@ -34,7 +50,7 @@ class SideGradient {
   SideGradient(G g, const GradientJob& job, Input spread, const Workspace<G>& workspace,
                Arena& arena)
       : operand(g, job.pairs.side_of(spread), spread == kSpreadP ? job.pairs.q : job.pairs.p,
-                arena),
+                may_stream(job, spread), arena),
         g_(g),
         m_(g),
         workspace_(workspace),
@@ -42,14 +58,13 @@ class SideGradient {
         total_(g, target_.wanted() ? arena.take(2 * m_.size()) : nullptr),
         pull_(g, arena),
         whitened_(g, arena) {
-    const bool is_shared = job.pairs.p.spread.is_fixed() && job.pairs.q.spread.is_fixed();
-    if (kCanDefer && is_shared && target_.sums != nullptr && !operand.is_diagonal())
-      deferred_ = arena.take(2 * m_.size());
+    if (!G::kFixed && target_.sums != nullptr && has_shared_spreads(job))
+      sum_ = arena.take(2 * m_.size());
   }
 
   [[nodiscard]] bool is_wanted() const { return target_.wanted(); }
-  // The gradient if the means were equal, or null if it is not wanted.
-  Total<G>* total() { return is_wanted() ? &total_ : nullptr; }
+  // The gradient if the means were equal, or null if it is not wanted or not kept.
+  Total<G>* total() { return is_wanted() && !operand.is_streamed() ? &total_ : nullptr; }
 
   // The chunk at row i of P·Δ, or 0 if the divergence has no KL(·‖this side).
   [[nodiscard]] HWY_INLINE Term pull(size_t i) const {
@@ -85,109 +100,76 @@ class SideGradient {
     m_.apply(operand.precision_root(), whitened_.fractions(), pull_.fractions());
   }
 
-  // Gives the group's gradients to the target, now or by `flush`.
   HWY_INLINE void deliver(const Lanes& group, const Weights& weights) {
-    if constexpr (kCanDefer) {
-      if (deferred_ != nullptr && defer(group, weights)) return;
-    }
     finish(total_, has_pull_, group, weights);
   }
 
-  // With shared matrices, the pairs enter a sum only through Σw and Σw·left·rightᵀ.
-  void flush() {
-    if constexpr (kCanDefer) {
-      if (deferred_count_ == 0) return;
-      Matrix product;
+  // Delivers the sum over the pairs that `means` has taken, in which this side has that index.
+  HWY_NOINLINE void deliver_sum(const SharedMeans& means, size_t index) {
+    const Term weight = widened(splat<V>(means.weight()));
+    const auto scaled = [&](size_t i, size_t j)
+                            GAUSSKL_INLINE { return normalised(total_.chunk(i, j)) * weight; };
+    const auto product = [&](size_t i, size_t j) GAUSSKL_INLINE {
+      const double* chunk = means.sums(index, i, j);
+      return Term{G::kAlongRows ? get<G>(chunk) : splat<V>(*chunk), splat<V>(0)};
+    };
+    Total<G> sum(g_, sum_);
+    sum.clear(!operand.is_diagonal());
+    if (operand.is_diagonal()) {
+      sum.add_to_column([&](size_t i) GAUSSKL_INLINE { return scaled(i, 0); });
       if (has_pull_)
-        product = m_.multiply_columns(deferred_count_, {lefts()}, {rights()}, workspace_.scratch[0],
-                                      Part::kLower);
-      Total<G> sum(g_, deferred_);
-      sum.clear(true);
-      const Term weight = widened(deferred_weight_);
-      sum.add([&](size_t i, size_t j)
-                  GAUSSKL_INLINE { return normalised(total_.chunk(i, j)) * weight; });
-      if (has_pull_)
-        sum.add([&](size_t i, size_t j)
-                    GAUSSKL_INLINE { return Term{m_.chunk(product, i, j), splat<V>(0)}; });
-      finish(sum, false, {{}, G::kPairs, true},
-             Weights(splat<V>(1), hn::FirstN(Tag<double>(), G::N)));
-      deferred_count_ = 0;
-      deferred_weight_ = splat<V>(0);
+        sum.add_to_column([&](size_t i) GAUSSKL_INLINE {
+          return normalised(product(i, 0)) * operand.diagonal_spread(i).slope;
+        });
+    } else {
+      sum.add(scaled);
+      if (has_pull_) sum.add(product);
     }
+    finish(sum, false, {{}, 1, false}, Weights(splat<V>(1), hn::FirstN(Tag<double>(), G::N)));
   }
 
   Operand<G> operand;
 
  private:
-  static constexpr bool kCanDefer = !G::kFixed;
-
-  // The means add factor·left·rightᵀ to a matrix's gradient.
-  struct Outer {
-    double factor;
-    Terms<G> left;
-    Terms<G> right;
-  };
-  [[nodiscard]] HWY_INLINE Outer outer() const {
-    if (operand.is_factor()) return {-1, pull_, whitened_};
-    if (operand.kind() == MatrixKind::kCovariance) return {-0.5, pull_, pull_};
-    return {0.5, workspace_.delta, workspace_.delta};
+  [[nodiscard]] HWY_INLINE Terms<G> terms_of(MeanVector which) const {
+    return which == MeanVector::kDelta  ? workspace_.delta
+           : which == MeanVector::kPull ? pull_
+                                        : whitened_;
   }
 
   [[nodiscard]] HWY_INLINE V inverse_unit(size_t i) const {
     return operand.unit_chunk(MatrixKind::kPrecision, i);
   }
-  [[nodiscard]] double* lefts() const { return deferred_; }
-  [[nodiscard]] double* rights() const { return deferred_ + m_.size(); }
-
-  // Makes the group the next column of lefts and rights. Returns false if it has NaN to give, or
-  // numbers whose products need their exponents.
-  HWY_NOINLINE bool defer(const Lanes& group, const Weights& weights) {
-    const Tag<double> d;
-    if (!hn::AllFalse(d, hn::IsNaN(weights.blank()))) return false;
-    if (!weights.any()) return true;
-    const V weight =
-        hn::IfThenElseZero(hn::FirstN(d, G::kAlongRows ? G::N : group.count), weights.of_valid());
-    auto moderate = hn::FirstN(d, G::N);
-    const auto plain = [&](Term term, size_t i) GAUSSKL_INLINE {
-      const V fraction = without_padding(
-          g_, i, hn::IfThenZeroElse(weight == splat<V>(0), term.fraction), splat<V>(0));
-      const auto in_range =
-          hn::And(hn::Abs(term.exponent) < splat<V>(200), hn::Abs(fraction) < splat<V>(0x1p100));
-      moderate = hn::And(moderate, hn::Or(fraction == splat<V>(0), in_range));
-      return times_power(fraction, hn::IfThenElseZero(in_range, term.exponent));
-    };
-    const Outer part = outer();
-    const V scale = plain(widened(weight), 0) * splat<V>(part.factor);
-    for (size_t i = 0; has_pull_ && i < g_.dim(); i += G::kChunkRows) {
-      keep(m_.at(lefts(), i, deferred_count_), plain(part.left.chunk(i), i) * scale);
-      keep(m_.at(rights(), i, deferred_count_), plain(part.right.chunk(i), i));
-    }
-    if (!hn::AllTrue(d, moderate)) return false;
-    deferred_weight_ += weight;
-    if (++deferred_count_ == g_.dim()) flush();
-    return true;
-  }
 
   HWY_NOINLINE void finish(const Total<G>& total, bool with_means, const Lanes& group,
                            const Weights& weights) const {
     double* result = workspace_.scratch[0];
-    if (operand.is_factor() || !weights.any())
+    if (!weights.any()) {
+      if (target_.sums != nullptr && hn::AllFalse(Tag<double>(), hn::IsNaN(weights.blank())))
+        return;
       m_.fill(result, [&](size_t, size_t) GAUSSKL_INLINE { return weights.blank(); });
-    if (weights.any()) {
-      operand.is_diagonal() ? finish_diagonal(weights, result)
-                            : finish_matrix(total, with_means, weights, result);
+    } else if (operand.is_diagonal()) {
+      finish_diagonal(total, with_means, weights, result);
+    } else {
+      finish_matrix(total, with_means, weights, result);
+      // What the target takes are the columns of what is delivered.
+      if (operand.is_factor() &&
+          (operand.form().factor == Factor::lower) != takes_columns<G>(target_)) {
+        result = m_.transpose_lower({result}, workspace_.scratch[1], weights.blank()).data;
+      } else if (operand.is_factor()) {
+        m_.fill_above(result, weights.blank());
+      }
     }
-    // The caller's lines are the columns of what is delivered.
-    if (operand.form().factor == Factor::lower)
-      result = m_.transpose({result}, workspace_.scratch[1]).data;
     hand_over(g_, target_, operand.batch().in_double, group, result);
   }
 
   HWY_INLINE void finish_matrix(const Total<G>& total, bool with_means, const Weights& weights,
                                 double* result) const {
-    const Outer part = outer();
+    const OuterProduct outer = outer_product_for(operand.form());
+    const Terms<G> left = terms_of(outer.left);
+    const Terms<G> right = terms_of(outer.right);
     const auto last = [&](size_t i, size_t j) GAUSSKL_INLINE {
-      return with_means ? part.left.chunk(i) * part.factor * part.right.entry(j) : no_term();
+      return with_means ? left.chunk(i) * outer.factor * right.entry(j) : no_term();
     };
     if (operand.is_symmetric()) {
       m_.fill_symmetric(result, [&](size_t i, size_t j) GAUSSKL_INLINE {
@@ -206,25 +188,24 @@ class SideGradient {
   }
 
   // The means add −½·slope·Δ²/v.
-  HWY_NOINLINE void finish_diagonal(const Weights& weights, double* result) const {
+  HWY_NOINLINE void finish_diagonal(const Total<G>& total, bool with_means, const Weights& weights,
+                                    double* result) const {
     m_.each_row([&](size_t i) GAUSSKL_INLINE {
-      const Term last = has_pull_ ? operand.diagonal_spread(i).slope * -0.5 * pull_.chunk(i) *
-                                        workspace_.delta.chunk(i)
-                                  : no_term();
-      keep(m_.at(result, i, 0), weights(total_.chunk(i, 0), last));
+      const Term last = with_means ? operand.diagonal_spread(i).slope * -0.5 * pull_.chunk(i) *
+                                         workspace_.delta.chunk(i)
+                                   : no_term();
+      keep(m_.at(result, i, 0), weights(total.chunk(i, 0), last));
     });
   }
 
-  V deferred_weight_ = splat<V>(0);
   G g_;
   Matrices<G> m_;
   const Workspace<G>& workspace_;
   const Target& target_;
   Total<G> total_;
   Terms<G> pull_;
-  Terms<G> whitened_;  // X·Δ, for a factor
-  double* deferred_ = nullptr;
-  size_t deferred_count_ = 0;
+  Terms<G> whitened_;      // X·Δ, for a factor
+  double* sum_ = nullptr;  // a Total's memory, for deliver_sum
   bool has_pull_ = false;
 };
 

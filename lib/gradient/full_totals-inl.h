@@ -35,6 +35,14 @@ HWY_INLINE Term plus(Term sum, Term term) {
 
 HWY_INLINE Term no_term() { return {splat<Vec<double>>(0), splat<Vec<double>>(0)}; }
 
+// a/b, for |a| ≤ 1 and a positive b that may be subnormal.
+HWY_INLINE Term quotient(Vec<double> a, Vec<double> b) {
+  using V = Vec<double>;
+  const auto small = b < splat<V>(1);
+  return {a / hn::IfThenElse(small, b * splat<V>(0x1p64), b),
+          hn::IfThenElseZero(small, splat<V>(64))};
+}
+
 // A Term for each dimension.
 template <class G>
 class Terms {

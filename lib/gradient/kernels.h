@@ -1,4 +1,4 @@
-// Serial kernels for gradients.
+// Serial kernels for gradients and Hessian-vector products.
 #pragma once
 
 #include <array>
@@ -34,11 +34,14 @@ struct GradientJob {
   Rows upstream;
   bool per_term = false;  // whether `upstream` has a weight per term, or one per pair
   std::array<Target, kInputCount> targets;
+  // If not null, the targets get the Hessian's product with these, in place of the gradient.
+  const std::array<Rows, kInputCount>* tangents = nullptr;
 };
 
-// Both return whether they met a weight that is not finite.
+// Each returns whether it met a weight or tangent that is not finite.
 template <class T>
 bool diagonal_gradient(const GradientJob& job, Range rows, Report& report);
+bool diagonal_hessian_product(const GradientJob& job, Range rows, Report& report);
 bool full_gradient(const GradientJob& job, Range rows, Report& report);
 
 }  // namespace gausskl::impl

@@ -21,11 +21,32 @@ struct Matrix {
   Part part = Part::kAll;
 };
 
-// For a square of as many vectors as they have lanes.
-HWY_INLINE void transpose_square(const double* from, double* to) {
+// For a square of as many vectors as they have lanes, with row(r) giving each.
+template <class Row>
+HWY_INLINE void transpose_square(Row row, double* to) {
   constexpr size_t N = kLanes<double>;
-  transpose_rows<double>(
-      [=](size_t lane) { return reinterpret_cast<const std::byte*>(from + lane * N); }, N, to, N);
+  Vec<double> square[N];
+  repeat<N>([&](size_t r) GAUSSKL_INLINE { square[r] = row(r); });
+  deinterleave<N>(Tag<double>(), square, 0,
+                  [&](size_t r, Vec<double> column) GAUSSKL_INLINE { keep(to + r * N, column); });
+}
+
+// Gives Σk a(c, k)·b(r, k) to store(c, r, sum), for a block of sums that fills the registers.
+template <size_t kChunks, size_t kColumns, bool kUnrolled, class A, class B, class Store>
+HWY_INLINE void sum_products(Range inner, A a, B b, Store store) {
+  using V = Vec<double>;
+  const auto each_sum = [](auto body) GAUSSKL_INLINE {
+    repeat<kColumns>([&](size_t r) GAUSSKL_INLINE {
+      repeat<kChunks>([&](size_t c) GAUSSKL_INLINE { body(c, r); });
+    });
+  };
+  V sums[kChunks][kColumns];
+  each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
+  loop<kUnrolled>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
+    each_sum([&](size_t c, size_t r)
+                 GAUSSKL_INLINE { sums[c][r] = hn::MulAdd(a(c, k), b(r, k), sums[c][r]); });
+  });
+  each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { store(c, r, sums[c][r]); });
 }
 
 // A chunk is a vector's worth of a column. Rows that pad the last one reach no other row.
@@ -111,14 +132,38 @@ class Matrices {
     return {out};
   }
 
-  Matrix transpose(Matrix matrix, double* HWY_RESTRICT out) const {
+  // Sets the chunks that lie wholly above the diagonal.
+  HWY_INLINE void fill_above(double* out, V value) const {
     const Matrices m = *this;
-    for (size_t i = 0; i < m.dim(); i += kChunkRows) {
-      for (size_t j = 0; j < m.dim(); j += kChunkRows)
-        transpose_tile(m.at(matrix.data, j, i), m.at(out, i, j));
-    }
-    if (matrix.part == Part::kAll) return {out};
-    return {out, matrix.part == Part::kLower ? Part::kUpper : Part::kLower};
+    m.each_row([&](size_t i) GAUSSKL_INLINE {
+      loop<G::kFixed>(i + kChunkRows, m.dim(), 1,
+                      [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), value); });
+    });
+  }
+
+  // The transpose of a lower triangular matrix whose chunks are value(i, j). Its zeros are `blank`.
+  template <class Value>
+  HWY_INLINE Matrix fill_transposed(double* out, V blank, Value value) const {
+    const Matrices m = *this;
+    m.each_row([&](size_t i) GAUSSKL_INLINE {
+      loop<G::kFixed>(0, i + 1, kChunkRows, [&](size_t j) GAUSSKL_INLINE {
+        if constexpr (G::kAlongRows) {
+          transpose_square([&](size_t r)
+                               GAUSSKL_INLINE { return value(i, std::min(j + r, m.dim() - 1)); },
+                           m.at(out, j, i));
+        } else {
+          keep(m.at(out, j, i), value(i, j));
+        }
+      });
+      loop<G::kFixed>(0, i, 1, [&](size_t j) GAUSSKL_INLINE { keep(m.at(out, i, j), blank); });
+    });
+    return {out, Part::kUpper};
+  }
+
+  HWY_NOINLINE Matrix transpose_lower(Matrix matrix, double* out, V blank) const {
+    const Matrices m = *this;
+    return m.fill_transposed(
+        out, blank, [&](size_t i, size_t j) GAUSSKL_INLINE { return m.chunk(matrix, i, j); });
   }
 
   // Copies the lower triangle over the upper one.
@@ -150,13 +195,7 @@ class Matrices {
   }
 
   // out = a·bᵀ. Entries outside `wanted` are right or zero.
-  HWY_INLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
-    return multiply_columns(dim(), a, b, out, wanted);
-  }
-
-  // The same for the first `count` columns of both. Unrolled code takes them all.
-  HWY_NOINLINE Matrix multiply_columns(size_t count, Matrix a, Matrix b, double* out,
-                                       Part wanted) const {
+  HWY_NOINLINE Matrix multiply(Matrix a, Matrix b, double* out, Part wanted = Part::kAll) const {
     const Matrices m = *this;
     const auto block = [&](size_t i, auto chunks, size_t j, auto width,
                            Range inner) GAUSSKL_INLINE {
@@ -178,8 +217,7 @@ class Matrices {
           const Range of_b = m.columns_of(b.part, {j, j + width});
           const bool is_wanted = j < of_out.end && j + width > of_out.begin;
           block(i, chunks, j, width,
-                {std::max(of_a.begin, of_b.begin),
-                 is_wanted ? std::min({of_a.end, of_b.end, count}) : 0});
+                {std::max(of_a.begin, of_b.begin), is_wanted ? std::min(of_a.end, of_b.end) : 0});
         });
       }
     });
@@ -210,7 +248,7 @@ class Matrices {
 
   static HWY_INLINE void transpose_tile(const double* from, double* to) {
     if constexpr (G::kAlongRows) {
-      transpose_square(from, to);
+      transpose_square([=](size_t r) GAUSSKL_INLINE { return get<G>(from + r * N); }, to);
     } else {
       keep(to, get<G>(from));
     }
@@ -239,20 +277,9 @@ class Matrices {
   template <size_t kChunks, size_t kColumns, class Entry, class Place>
   HWY_INLINE void multiply_block(double* a, Entry b, Range inner, Place place) const {
     const Matrices m = *this;
-    const auto each_sum = [](auto body) GAUSSKL_INLINE {
-      repeat<kColumns>([&](size_t r) GAUSSKL_INLINE {
-        repeat<kChunks>([&](size_t c) GAUSSKL_INLINE { body(c, r); });
-      });
-    };
-    V sums[kChunks][kColumns];
-    each_sum([&](size_t c, size_t r) GAUSSKL_INLINE { sums[c][r] = splat<V>(0); });
-    loop<G::kFixed>(inner.begin, inner.end, 1, [&](size_t k) GAUSSKL_INLINE {
-      each_sum([&](size_t c, size_t r) GAUSSKL_INLINE {
-        sums[c][r] = hn::MulAdd(m.chunk({a}, c * kChunkRows, k), b(r, k), sums[c][r]);
-      });
-    });
-    each_sum([&](size_t c, size_t r)
-                 GAUSSKL_INLINE { keep(place(c * kChunkRows, r), sums[c][r]); });
+    sum_products<kChunks, kColumns, G::kFixed>(
+        inner, [&](size_t c, size_t k) GAUSSKL_INLINE { return m.chunk({a}, c * kChunkRows, k); },
+        b, [&](size_t c, size_t r, V sum) GAUSSKL_INLINE { keep(place(c * kChunkRows, r), sum); });
   }
 
   G g_;

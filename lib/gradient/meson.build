@@ -1,4 +1,6 @@
 sources += files(
   'diagonal.cpp',
   'full.cpp',
+  'hessian.cpp',
+  'strided_sums.cpp',
 )

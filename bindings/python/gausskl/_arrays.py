@@ -26,6 +26,17 @@ def special_parts(given: Any) -> Iterator[Any]:
             yield from special_parts(part)
 
 
+def _check_not_traced(given: Any, name: str) -> None:
+    if any(
+        kind.__name__ == "Tracer" and kind.__module__.startswith("jax")
+        for kind in type(given).__mro__
+    ):
+        raise TypeError(
+            f"{name} is a JAX tracer, which holds no values: call gausskl outside jax.jit, grad "
+            "and vmap, or through jax.pure_callback"
+        )
+
+
 def _is_tensor(given: Any) -> bool:
     return not isinstance(given, np.ndarray) and hasattr(given, "__dlpack__")
 
@@ -46,6 +57,8 @@ def _check_tensor(tensor: Any, name: str) -> None:
 def _from_others(given: Any, name: str) -> NDArray[Any]:
     try:
         parts = list(special_parts(given))
+        for part in parts:
+            _check_not_traced(part, "it")
         masked = any(np.ma.is_masked(np.asanyarray(x)) for x in parts if not _is_tensor(x))
         for tensor in filter(_is_tensor, parts):
             _check_tensor(tensor, "it")
@@ -58,6 +71,7 @@ def _from_others(given: Any, name: str) -> NDArray[Any]:
 
 def as_array(given: Any, name: str) -> Any:
     """Return a native array of floats, or a bfloat16 tensor for the caller to import."""
+    _check_not_traced(given, name)
     if _is_tensor(given):
         _check_tensor(given, name)
         if hasattr(given, "resolve_neg"):
@@ -98,20 +112,3 @@ def transposed(array: NDArray[Any], order: Sequence[int], row_rank: int) -> NDAr
 
 def transposed_back(array: NDArray[Any], order: Sequence[int], row_rank: int) -> NDArray[Any]:
     return transposed(array, [order.index(axis) for axis in range(len(order))], row_rank)
-
-
-def summed_to(gradient: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Finish the sum where an input was broadcast along only some axes."""
-    rank = max(gradient.ndim, len(shape))
-    gradient = _with_rank(gradient, rank)
-    sizes = (1,) * (rank - len(shape)) + shape
-    kept = [axis for axis in range(rank) if sizes[axis] == gradient.shape[axis]]
-    if len(kept) < rank:
-        # Over short axes, this is twice as fast as sum.
-        total = np.einsum(gradient, list(range(rank)), kept, dtype=np.float64)
-        gradient = np.asarray(total, gradient.dtype)
-    return gradient.reshape(shape)
-
-
-def holds_nan(array: NDArray[Any]) -> bool:
-    return bool(np.count_nonzero(np.isnan(array)))

@@ -7,11 +7,12 @@ class Divergence:
     def terms(self, p: Gaussians, q: Gaussians, threads: int, raises: bool, /) -> Any: ...
     def sum(self, p: Gaussians, q: Gaussians, threads: int, raises: bool, /) -> float: ...
     def pairwise(self, p: Gaussians, q: Gaussians, threads: int, raises: bool, /) -> Any: ...
-    def gradient(
+    def derivatives(
         self,
         p: Gaussians,
         q: Gaussians,
         upstream: Any,
+        tangents: Any,
         per_term: bool,
         wanted: int,
         threads: int,

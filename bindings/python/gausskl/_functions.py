@@ -4,6 +4,7 @@
 Gaussian gives: a ValueError that names it ("raise"), or NaN for it alone ("nan").
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -93,18 +94,25 @@ class Gradients(NamedTuple):
     q_spread: Floats | None
 
 
-def _gradient(
+Tangents: TypeAlias = Sequence[Array]
+"""(p_mean, p_spread, q_mean, q_spread). Each broadcasts to its input's shape, or is None for 0."""
+
+
+def _derivatives(
     divergence: _core.Divergence,
     p: Gaussians,
     q: Gaussians,
     upstream: Array,
+    tangents: Tangents | None,
     per_term: bool,
     threads: int,
     invalid: Invalid,
 ) -> Gradients:
     weights = 1.0 if upstream is None else upstream
     return Gradients(
-        *divergence.gradient(p, q, weights, per_term, _ALL_FOUR, threads, RAISES[invalid])
+        *divergence.derivatives(
+            p, q, weights, tangents, per_term, _ALL_FOUR, threads, RAISES[invalid]
+        )
     )
 
 
@@ -117,7 +125,7 @@ def kl_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * kl(p, q)).sum(). No upstream is all ones."""
-    return _gradient(_core.kl, p, q, upstream, False, threads, invalid)
+    return _derivatives(_core.kl, p, q, upstream, None, False, threads, invalid)
 
 
 def kl_terms_gradient(
@@ -129,7 +137,7 @@ def kl_terms_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * kl_terms(p, q)).sum()."""
-    return _gradient(_core.kl, p, q, upstream, True, threads, invalid)
+    return _derivatives(_core.kl, p, q, upstream, None, True, threads, invalid)
 
 
 def symmetric_kl_gradient(
@@ -141,7 +149,7 @@ def symmetric_kl_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * symmetric_kl(p, q)).sum()."""
-    return _gradient(_core.symmetric_kl, p, q, upstream, False, threads, invalid)
+    return _derivatives(_core.symmetric_kl, p, q, upstream, None, False, threads, invalid)
 
 
 def symmetric_kl_terms_gradient(
@@ -153,7 +161,61 @@ def symmetric_kl_terms_gradient(
     invalid: Invalid = "raise",
 ) -> Gradients:
     """The gradient of (upstream * symmetric_kl_terms(p, q)).sum()."""
-    return _gradient(_core.symmetric_kl, p, q, upstream, True, threads, invalid)
+    return _derivatives(_core.symmetric_kl, p, q, upstream, None, True, threads, invalid)
+
+
+def kl_hessian_product(
+    p: Gaussians,
+    q: Gaussians,
+    tangents: Tangents,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The derivative of kl_gradient along the tangents, for diagonal Gaussians."""
+    return _derivatives(_core.kl, p, q, upstream, tuple(tangents), False, threads, invalid)
+
+
+def kl_terms_hessian_product(
+    p: Gaussians,
+    q: Gaussians,
+    tangents: Tangents,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The derivative of kl_terms_gradient along the tangents, for diagonal Gaussians."""
+    return _derivatives(_core.kl, p, q, upstream, tuple(tangents), True, threads, invalid)
+
+
+def symmetric_kl_hessian_product(
+    p: Gaussians,
+    q: Gaussians,
+    tangents: Tangents,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The derivative of symmetric_kl_gradient along the tangents, for diagonal Gaussians."""
+    return _derivatives(
+        _core.symmetric_kl, p, q, upstream, tuple(tangents), False, threads, invalid
+    )
+
+
+def symmetric_kl_terms_hessian_product(
+    p: Gaussians,
+    q: Gaussians,
+    tangents: Tangents,
+    upstream: Array = None,
+    *,
+    threads: int = 0,
+    invalid: Invalid = "raise",
+) -> Gradients:
+    """The derivative of symmetric_kl_terms_gradient along the tangents, for diagonal Gaussians."""
+    return _derivatives(_core.symmetric_kl, p, q, upstream, tuple(tangents), True, threads, invalid)
 
 
 class Bank:

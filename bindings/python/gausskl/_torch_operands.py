@@ -25,6 +25,12 @@ Operand: TypeAlias = Gaussians | distributions.Distribution
 Inputs: TypeAlias = Sequence[Tensor | None]
 """p's mean and spread, and then q's. Those of standard_normal are None."""
 
+Spec: TypeAlias = list[int]
+"""p's form and kind, q's form and kind, and two flags: an operator takes no other objects."""
+
+PER_TERM = 4
+RAISES = 5
+
 _NAMES = ("p's mean", "p's spread", "q's mean", "q's spread")
 _SINGLE = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -42,7 +48,26 @@ def mean_shapes(kind: int, inputs: Inputs) -> list[torch.Size]:
     return [mean.shape, spread.shape[:-1] if kind == FULL else spread.shape]
 
 
-def _unwrap(operand: Operand, name: str) -> tuple[Parts, int]:
+def row_ranks(spec: Spec) -> list[int]:
+    """How many of the last axes belong to one Gaussian, for each input and then for the result."""
+    kinds = (spec[1], spec[3])
+    if NORMAL in kinds:
+        return [0] * 5
+    return [rank for kind in kinds for rank in (1, 2 if kind == FULL else 1)] + [spec[PER_TERM]]
+
+
+def element_shape(spec: Spec, inputs: Inputs) -> torch.Size:
+    """The shape to which the means broadcast."""
+    shapes = mean_shapes(spec[1], inputs[:2]) + mean_shapes(spec[3], inputs[2:])
+    return torch.broadcast_shapes((1,) * row_ranks(spec)[0], *shapes)
+
+
+def result_shape(spec: Spec, inputs: Inputs) -> torch.Size:
+    shape = element_shape(spec, inputs)
+    return shape if spec[PER_TERM] or NORMAL in (spec[1], spec[3]) else shape[:-1]
+
+
+def unwrap(operand: Operand, name: str) -> tuple[Parts, int]:
     """Return the parts, and how many more of the last axes belong to one event."""
     if isinstance(operand, Gaussians):
         return operand._parts, 0
@@ -54,7 +79,7 @@ def _unwrap(operand: Operand, name: str) -> tuple[Parts, int]:
         return (FULL_FORMS["cholesky"], FULL, operand.loc, operand._unbroadcasted_scale_tril), 0
     if not isinstance(operand, distributions.Independent):
         raise TypeError(f"{name} must be a Gaussian, not {type(operand).__name__}")
-    (form, kind, mean, spread), axes = _unwrap(operand.base_dist, name)
+    (form, kind, mean, spread), axes = unwrap(operand.base_dist, name)
     axes += operand.reinterpreted_batch_ndims
     if kind == NORMAL and axes > 0:
         return (form, DIAGONAL, mean, spread), axes - 1
@@ -109,8 +134,8 @@ def _check_event(event: torch.Size, shapes: list[torch.Size]) -> None:
 
 def read_operands(p: Operand, q: Operand) -> tuple[list[int], Inputs, int]:
     """Return the form and kind of p and of q, the inputs, and the event's axes before its last."""
-    p_parts, p_axes = _unwrap(p, "p")
-    q_parts, q_axes = _unwrap(q, "q")
+    p_parts, p_axes = unwrap(p, "p")
+    q_parts, q_axes = unwrap(q, "q")
     inputs = _as_inputs(p_parts, q_parts)
     if isinstance(p, Gaussians):
         if not isinstance(q, Gaussians):

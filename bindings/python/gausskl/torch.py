@@ -7,20 +7,30 @@ MultivariateNormal.
 from torch import Tensor
 
 from gausskl._functions import RAISES, Invalid
+from gausskl._torch_autograd import apply, differentiable
 from gausskl._torch_operands import Operand, read_operands
 from gausskl._torch_operators import Divergence
+from gausskl._torch_registry import Registration
 
-__all__ = ["kl", "kl_terms", "symmetric_kl", "symmetric_kl_terms"]
+__all__ = ["Registration", "kl", "kl_terms", "register", "symmetric_kl", "symmetric_kl_terms"]
 
-_KL = Divergence("kl")
-_SYMMETRIC_KL = Divergence("symmetric_kl")
+_KL = differentiable(Divergence("kl", lambda kl, p, q: kl(p, q)))
+_SYMMETRIC_KL = differentiable(Divergence("symmetric_kl", lambda kl, p, q: kl(p, q) + kl(q, p)))
+
+
+def register() -> Registration:
+    """Make torch.distributions.kl_divergence use gausskl, until the handle's remove().
+
+    PyTorch's own code still takes whatever gausskl does not serve, and any invalid Gaussian.
+    """
+    return Registration(_KL)
 
 
 def _compute(
     divergence: Divergence, p: Operand, q: Operand, per_term: bool, invalid: Invalid
 ) -> Tensor:
     forms_and_kinds, inputs, event_axes = read_operands(p, q)
-    result = divergence.apply([*forms_and_kinds, int(per_term), int(RAISES[invalid])], inputs)
+    result = apply(divergence, [*forms_and_kinds, int(per_term), int(RAISES[invalid])], inputs)
     return result.sum(tuple(range(-event_axes, 0))) if event_axes and not per_term else result
 
 
