@@ -32,6 +32,24 @@ def step(loss: Loss, tensors: list[Tensor]) -> Any:
     return torch.autograd.grad(loss(*tensors), tensors)
 
 
+def empty_loss(tensors: list[Tensor]) -> Loss:
+    """What autograd costs by itself: a function that hands back results made beforehand."""
+    values = torch.zeros(tensors[0].shape[:-1])
+    gradients = tuple(torch.zeros_like(x) for x in tensors)
+
+    class Empty(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+            ctx.save_for_backward(*inputs)
+            return values.detach()
+
+        @staticmethod
+        def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, ...]:
+            return gradients[: len(ctx.saved_tensors)]
+
+    return lambda *inputs: Empty.apply(*inputs).mean()
+
+
 def means(*shape: int) -> Tensor:
     return torch.randn(shape).requires_grad_()
 

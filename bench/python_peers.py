@@ -1,7 +1,7 @@
 """Time the Python package and the ONNX Runtime operators beside their peers, on one core.
 
 Each row's contenders take turns, and the times are medians. Needs the "test" dependency
-group of pyproject.toml. The sections "paired", "pairwise" and "search" need "bench" too.
+group of pyproject.toml. The section "search" needs "bench" too.
 """
 
 import argparse
@@ -23,12 +23,12 @@ sys.path.append(str(Path(__file__).parents[1] / "bindings" / "onnxruntime"))
 
 import models
 import numpy as np
+import python_losses
 import python_untidy
 import torch
 from torch.distributions import MultivariateNormal, Normal, kl_divergence
 
 import gausskl as gk
-import gausskl.torch
 
 Call = Callable[[], Any]
 Rows = Iterator[tuple[str, Call, dict[str, Call]]]
@@ -72,8 +72,8 @@ def textbook(xp: Any, mp: Any, vp: Any, mq: Any, vq: Any) -> Any:
     return 0.5 * (xp.log(vq / vp) + (vp + (mp - mq) ** 2) / vq - 1).sum(-1)
 
 
-def ours(module: Any, mp: Any, vp: Any, mq: Any, vq: Any) -> Any:
-    return module.kl(gk.Diagonal(mp, variance=vp), gk.Diagonal(mq, variance=vq))
+def ours(mp: Any, vp: Any, mq: Any, vq: Any) -> Any:
+    return gk.kl(gk.Diagonal(mp, variance=vp), gk.Diagonal(mq, variance=vq))
 
 
 def by_distributions(mp: Any, sp: Any, mq: Any, sq: Any) -> Any:
@@ -121,7 +121,7 @@ def paired(_: argparse.Namespace) -> Rows:
         jitted = jax.jit(partial(textbook, jax.numpy))
         yield (
             f"kl {count}x{dim}",
-            partial(ours, gk, *arrays),
+            partial(ours, *arrays),
             {
                 "NumPy": partial(textbook, np, *arrays),
                 "torch.distributions": partial(by_distributions, *tensors),
@@ -149,20 +149,30 @@ def full(_: argparse.Namespace) -> Rows:
         yield f"full 4096x{dim}", partial(with_ours, *arrays), peers
 
 
-def backward(_: argparse.Namespace) -> Rows:
-    def step(loss: Any, tensors: list[Any]) -> Any:
-        return torch.autograd.grad(loss(*tensors).mean(), tensors)
+def loss_rows(cases: Iterator[python_losses.Case]) -> Rows:
+    step = python_losses.step
+    for label, own, theirs, tensors in cases:
+        torch.compiler.reset()
+        peers: dict[str, Call] = {
+            "eager": partial(step, theirs, tensors),
+            "torch.compile": partial(step, torch.compile(theirs, dynamic=False), tensors),
+            "an empty operator": partial(step, python_losses.empty_loss(tensors), tensors),
+        }
+        yield label, partial(step, own, tensors), peers
 
-    for count, dim in [(256, 128), (24576, 12), (4096, 128)]:
-        tensors = [torch.tensor(x, requires_grad=True) for x in draw(count, dim) + draw(count, dim)]
-        yield (
-            f"forward and backward {count}x{dim}",
-            partial(step, partial(ours, gausskl.torch), tensors),
-            {
-                "eager": partial(step, partial(textbook, torch), tensors),
-                "torch.compile": partial(step, compiled_textbook(), tensors),
-            },
-        )
+
+def backward(_: argparse.Namespace) -> Rows:
+    """Forward and backward."""
+    yield from loss_rows(python_losses.diagonal([(256, 12), (256, 128), (24576, 12), (4096, 128)]))
+
+
+def full_backward(arguments: argparse.Namespace) -> Rows:
+    yield from loss_rows(python_losses.full(arguments.dims))
+
+
+def shared_backward(_: argparse.Namespace) -> Rows:
+    yield from loss_rows(python_losses.shared([6, 16, 64, 256]))
+    yield from loss_rows(python_losses.whitened([512]))
 
 
 def query_features(mean: Any, variance: Any) -> Any:
@@ -245,7 +255,8 @@ def onnxruntime(arguments: argparse.Namespace) -> Rows:
 
 
 def main() -> None:
-    sections = (small, paired, untidy, full, backward, pairwise, search, onnxruntime)
+    losses = (backward, full_backward, shared_backward)
+    sections = (small, paired, untidy, full, *losses, pairwise, search, onnxruntime)
     groups = {f.__name__: f for f in sections}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=groups, default=list(groups))
@@ -254,6 +265,13 @@ def main() -> None:
     parser.add_argument("--shape", nargs=2, type=int, default=[512, 64], help="of untidy inputs")
     parser.add_argument(
         "--dtype", choices=["float32", "float64"], default="float32", help="of untidy inputs"
+    )
+    parser.add_argument(
+        "--dims",
+        nargs="+",
+        type=int,
+        default=[2, 7, 16, 24, 32, 64, 256, 1024],
+        help="of full_backward",
     )
     parser.add_argument("--far", type=int, default=1, help="multiplies their extreme exponents")
     arguments = parser.parse_args()

@@ -40,6 +40,8 @@ programs = {
     'full/properties_test.cpp',
     'gradient/full_test.cpp',
     'gradient/gradient_test.cpp',
+    'gradient/hessian_test.cpp',
+    'gradient/structure_test.cpp',
     'parallel/backoff_test.cpp',
     'parallel/threads_test.cpp',
     'real_data_test.cpp',

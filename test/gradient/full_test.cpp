@@ -6,21 +6,9 @@
 namespace gausskl::test {
 namespace {
 
-// Calls body(form_p, form_q) on each pair of forms that has a full one.
-template <class Body>
-void each_pair_of_forms(Body body) {
-  for (const FormInfo& p : forms) {
-    for (const FormInfo& q : forms) {
-      CAPTURE(p.id);
-      CAPTURE(q.id);
-      if (is_full(p.id) || is_full(q.id)) body(p.id, q.id);
-    }
-  }
-}
-
 TEST_CASE("the textbook full gradients are the derivatives of the reference") {
   Random random(1);
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     const std::array sides{widened(ordinary<double>(random, form_p, 3, 1), 0),
                            widened(ordinary<double>(random, form_q, 3, 1), 0)};
     const Four<Exact> exact = exact_gradients(sides[0], sides[1]);
@@ -37,7 +25,7 @@ TEST_CASE("the textbook full gradients are the derivatives of the reference") {
 TEST_CASE_TEMPLATE("full gradients meet their bound for every pair of forms and divergence", T,
                    float, double) {
   Random random(2);
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (const double step : {1.0, 1e-5, 1e-11}) {
       const size_t dim = 1 + random.below(8);
       CAPTURE(dim);
@@ -71,7 +59,7 @@ TEST_CASE("full gradients meet their bound at every dim") {
 TEST_CASE_TEMPLATE("full gradients meet their bound in any units, even different ones on each side",
                    T, float, double) {
   Random random(4);
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (size_t trial = 0; trial < (form_p == form_q ? 24 : 4); ++trial) {
       const size_t dim = trial == 3 && random.below(8) == 0 ? 33 : 1 + random.below(4);
       CAPTURE(trial);
@@ -95,7 +83,7 @@ TEST_CASE("a search does not break the bound on full gradients") {
   const char* extended = std::getenv("GAUSSKL_TEST_ROUNDS");
   const int rounds = extended != nullptr ? std::stoi(extended) : 1;
   double worst = 0;
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (int trial = 0; trial < rounds * (form_p == form_q ? 8 : 1); ++trial) {
       const size_t dim = 1 + random.below(random.below(8) == 0 ? 12 : 4);
       const double step = std::pow(10, random.uniform(-9, 0.3));
@@ -233,7 +221,7 @@ Gaussians<T> wild(Random& random, int32_t form, size_t dim, size_t count) {
 TEST_CASE_TEMPLATE("only an invalid pair has NaN for a value or a gradient", T, float, double) {
   Random random(7);
   size_t valid = 0;
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     for (const size_t dim : {1, 2, 3, 7}) {
       const Gaussians<T> all_p = wild<T>(random, form_p, dim, 24);
       const Gaussians<T> all_q = wild<T>(random, form_q, dim, 24);
@@ -295,7 +283,7 @@ TEST_CASE_TEMPLATE("a full pair of weight zero adds exactly nothing, even if it 
 TEST_CASE(
     "a pair's full gradients do not depend on its neighbours, on sharing or on what is asked for") {
   Random random(9);
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
+  each_full_pair_of_forms([&](int32_t form_p, int32_t form_q) {
     const size_t dim = random.below(8) == 0 ? 33 : 2 + random.below(7);
     const size_t count = dim > 9 ? 3 : 19;
     const Gaussians<double> p = ordinary<double>(random, form_p, dim, count);
@@ -354,43 +342,6 @@ TEST_CASE_TEMPLATE("full gradients go to rows in any order", T, float, double) {
       }
     }
   }
-}
-
-TEST_CASE_TEMPLATE("many means with shared matrices get the sums of their pairs' gradients", T,
-                   float, double) {
-  Random random(10);
-  each_pair_of_forms([&](int32_t form_p, int32_t form_q) {
-    const size_t dim = random.below(8) == 0 ? 25 : 4 + random.below(4);
-    const size_t count = dim > 9 ? 70 : 150;
-    CAPTURE(dim);
-    const std::vector<int> units =
-        random.below(2) == 0 ? any_units<float>(random, dim) : std::vector<int>(dim);
-    std::array sides{in_units(ordinary<T>(random, form_p, dim, 1), units),
-                     in_units(ordinary<T>(random, form_q, dim, 1), units)};
-    std::array each{sides[0].repeat(0, count), sides[1].repeat(0, count)};
-    for (T& mean : each[0].mean) mean *= static_cast<T>(random.bell());
-    std::vector<T> weights(count);
-    for (T& weight : weights) weight = static_cast<T>(random.below(4)) / 4096;
-    const Four<T> rows = gradients_of(each[0], each[1], weights);
-    const Four<T> g = gradients_of<T>(
-        batch(form_p, dim, each[0].mean, shared(sides[0].spread)),
-        batch(form_q, dim, each[1].mean, shared(sides[1].spread)),
-        {count * dim, sides[0].length(), count * dim, sides[1].length()}, {}, weights);
-    CHECK(g[0] == rows[0]);
-    double worst = 0;
-    for (const size_t input : {1, 3}) {
-      std::vector<Exact> sums(g[input].size());
-      for (size_t i = 0; i < rows[input].size(); ++i) {
-        const Quad term = rows[input][i];
-        sums[i % sums.size()] = sums[i % sums.size()] +
-                                Exact{term, 8 * std::numeric_limits<T>::epsilon() * quad_abs(term) +
-                                                std::numeric_limits<T>::min()};
-      }
-      for (size_t i = 0; i < sums.size(); ++i)
-        worst = std::max(worst, gradient_excess(g[input][i], sums[i]));
-    }
-    CHECK(worst <= 1);
-  });
 }
 
 }  // namespace

@@ -5,6 +5,18 @@
 
 namespace gausskl::test {
 
+/// Calls body(form_p, form_q) on each pair of forms that has a full one.
+template <class Body>
+void each_full_pair_of_forms(Body body) {
+  for (const FormInfo& p : forms) {
+    for (const FormInfo& q : forms) {
+      CAPTURE(p.id);
+      CAPTURE(q.id);
+      if (is_full(p.id) || is_full(q.id)) body(p.id, q.id);
+    }
+  }
+}
+
 /// A gradient's entries, each with the factor that frees it of units.
 struct Unitless {
   std::vector<Quad> entries;
@@ -21,14 +33,6 @@ struct Unitless {
     return most;
   }
 };
-
-/// The derivative of ln(variance) with respect to a diagonal spread.
-inline Quad exact_slope(int32_t form, Quad spread) {
-  const FormInfo& info = form_info(form);
-  if (info.power != 0) return info.logarithmic ? info.power : info.power / spread;
-  if (spread < -100) return 2;
-  return 2 / ((1 + quad_exp(-spread)) * quad_exp(exact_log_variance(form, spread) / 2));
-}
 
 /// From the gradient for the covariance to that for the form given. `g` is one Gaussian.
 inline Unitless for_its_form(const Square<Quad>& by_covariance, const Gaussians<Quad>& g,
@@ -107,6 +111,22 @@ double gradient_excess(T result, Exact exact) {
   if (std::isinf(result))
     return (result > 0 ? exact.value : -exact.value) + bound > Limits::max() ? 0 : INFINITY;
   return static_cast<double>(quad_abs(result - exact.value) / bound);
+}
+
+/// The largest error of some sums as a share of the bound, where rows[i] belongs to place(i).
+template <class T, class Place>
+double worst_sum_excess(const std::vector<T>& sums, const std::vector<T>& rows, Place place) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<Exact> exact(sums.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Quad term = rows[i];
+    exact[place(i)] =
+        exact[place(i)] + Exact{term, 8 * Limits::epsilon() * quad_abs(term) + Limits::min()};
+  }
+  double worst = 0;
+  for (size_t i = 0; i < sums.size(); ++i)
+    worst = std::max(worst, gradient_excess(sums[i], exact[i]));
+  return worst;
 }
 
 template <class T>

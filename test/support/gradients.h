@@ -33,6 +33,14 @@ Gaussians<Quad> widened(const Gaussians<T>& g, size_t row) {
       g.form, g.dim, {one.mean.begin(), one.mean.end()}, {one.spread.begin(), one.spread.end()}};
 }
 
+/// The derivative of ln(variance) with respect to a diagonal spread.
+inline Quad exact_slope(int32_t form, Quad spread) {
+  const FormInfo& info = form_info(form);
+  if (info.power != 0) return info.logarithmic ? info.power : info.power / spread;
+  if (spread < -100) return 2;
+  return 2 / ((1 + quad_exp(-spread)) * quad_exp(exact_log_variance(form, spread) / 2));
+}
+
 /// A central difference of the quad-precision divergence, for entry `index` of one of the four
 /// arrays.
 inline Quad exact_derivative(std::array<Gaussians<Quad>, 2> sides, size_t input, size_t index) {

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _are_functorch_transforms_active as is_transforming
 from torch._C._functorch import is_legacy_batchedtensor
 from torch.autograd import Function, forward_ad
 
@@ -38,9 +37,14 @@ def _in_places(results: Sequence[Tensor | None], wanted: int) -> list[Tensor | N
     return [next(each) if wanted >> i & 1 else None for i in range(4)]
 
 
+def is_transforming() -> bool:
+    """Whether forward mode or a transform of torch.func is at work."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
 def _is_differentiated() -> bool:
     """Whether what a backward pass computes may be differentiated or batched in turn."""
-    return torch.is_grad_enabled() or is_transforming() or forward_ad._current_level >= 0
+    return torch.is_grad_enabled() or is_transforming()
 
 
 class _Job:
@@ -85,7 +89,8 @@ class _Job:
         total = torch.zeros_like(ones)
         for gradient, tangent in zip(gradients, moves, strict=True):
             terms = gradient * tangent
-            total = total + (terms if terms.ndim == ones.ndim else terms.flatten(ones.ndim).sum(-1))
+            row_axes = tuple(range(ones.ndim, terms.ndim))
+            total = total + (terms.sum(row_axes) if row_axes else terms)
         return total
 
     def hessian_product(
@@ -206,8 +211,16 @@ class _Gradients(Function):
         return tuple(x.reshape(shape) for x, shape in zip(gradients, shapes, strict=True)), 0
 
 
-# Function.apply looks up the signature on each call, which takes as long as a small loss does.
-_apply_quickly = super(Function, _Values).apply  # type: ignore[misc]
+class _QuickValues(Function):
+    """For reverse mode alone. The setup_context that transforms need would triple a small call."""
+
+    @staticmethod
+    def forward(ctx: Any, job: _Job, *inputs: Tensor) -> Tensor:
+        ctx.job = job
+        ctx.save_for_backward(*inputs)
+        return job.divergence.values(job.spec, inputs)
+
+    backward = staticmethod(_Values.backward)
 
 
 def _remember_operator(
@@ -230,9 +243,10 @@ def apply(divergence: Divergence, spec: Spec, inputs: Inputs) -> Tensor:
         return _transform(divergence, spec, list(inputs))
     if torch.compiler.is_compiling():
         return divergence.operator(spec, *inputs)
-    return _apply_quickly(_Job(divergence, spec), *inputs)
+    return _QuickValues.apply(_Job(divergence, spec), *inputs)
 
 
+# A compiler would record the operator, which has a rule for reverse mode alone.
 @torch.compiler.disable
 def _transform(divergence: Divergence, spec: Spec, inputs: list[Any]) -> Tensor:
     for i in (0, 2):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 from torch.distributions import Independent, MultivariateNormal, Normal, register_kl
-from torch.distributions.kl import _KL_REGISTRY
+from torch.distributions.kl import _KL_MEMOIZE, _KL_REGISTRY, _dispatch_kl
 
 from gausskl._gaussians import DIAGONAL, DIAGONAL_FORMS, FULL, FULL_FORMS
 from gausskl._torch_autograd import apply, is_transforming
@@ -90,6 +90,14 @@ def _in_front_of(own: Rule, kl: Divergence, read: Callable[[Any], Side | None]) 
     return rule
 
 
+def _install(kind: type, rule: Rule) -> Rule:
+    # Registering forgets what was looked up, and torch.compile cannot trace a new lookup.
+    known = [*_KL_MEMOIZE, (kind, kind)]
+    register_kl(kind, kind)(rule)
+    _KL_MEMOIZE.update({types: _dispatch_kl(*types) for types in known})
+    return rule
+
+
 class Registration:
     """Undoes register() on remove(), or at the end of a `with` block."""
 
@@ -108,7 +116,7 @@ class Registration:
         for kind, read in readers.items():
             if kind not in self._replaced:
                 own = _KL_REGISTRY[kind, kind]
-                self._replaced[kind] = own, register_kl(kind, kind)(_in_front_of(own, kl, read))
+                self._replaced[kind] = own, _install(kind, _in_front_of(own, kl, read))
         Registration._count += 1
         self._is_active = True
 
@@ -119,7 +127,7 @@ class Registration:
         while Registration._count == 0 and self._replaced:
             kind, (own, ours) = self._replaced.popitem()
             if _KL_REGISTRY[kind, kind] is ours:
-                register_kl(kind, kind)(own)
+                _install(kind, own)
 
     def __enter__(self) -> "Registration":
         return self

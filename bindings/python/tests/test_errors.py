@@ -92,3 +92,16 @@ def test_a_sum_of_opposite_infinities_is_an_error_or_nan(kind, shape):
     with pytest.raises(ValueError, match="infinities of both signs"):
         gk.kl_gradient(p, q)
     assert np.isnan(gk.kl_gradient(p, q, invalid="nan").q_mean).all()
+
+
+def test_a_jax_tracer_is_named():
+    jax = pytest.importorskip("jax")
+
+    def loss(mean):
+        return gk.kl(gk.Diagonal(mean, stddev=1), gk.standard_normal)
+
+    ones = jax.numpy.ones((2, 3))
+    assert loss(ones).tolist() == [1.5, 1.5]
+    for traced in (jax.jit(loss), jax.grad(loss), jax.vmap(loss), jax.jit(lambda x: loss([x]))):
+        with pytest.raises(TypeError, match="is a JAX tracer"):
+            traced(ones)

@@ -5,23 +5,11 @@ import pytest
 import torch
 from forms import ALL_FORMS, draw
 from sklearn.datasets import load_digits
+from tensors import leaves, rebuilt
 from torch.distributions import Independent, MultivariateNormal, Normal, kl_divergence
 
 import gausskl as gk
 import gausskl.torch
-
-
-def leaves(*arrays):
-    return [torch.tensor(np.ascontiguousarray(x), requires_grad=True) for x in arrays]
-
-
-def rebuilt(like, mean, spread):
-    """Keeps the spread in its form while gradcheck moves one entry at a time."""
-    if like.form.endswith("cholesky"):
-        spread = spread.tril() if like.form == "cholesky" else spread.triu()
-    elif isinstance(like, gk.Full):
-        spread = (spread + spread.mT) / 2
-    return type(like)(mean, **{like.form: spread})
 
 
 @pytest.mark.parametrize("form_p", ALL_FORMS)
@@ -35,7 +23,9 @@ def test_gradcheck(random, form_p, form_q, name):
         call = getattr(gausskl.torch, f"{name}_terms" if terms else name)
         return call(rebuilt(p, *x[:2]), rebuilt(q, *x[2:]))
 
-    assert torch.autograd.gradcheck(loss, leaves(p.mean, p.spread, q.mean, q.spread))
+    x = leaves(p.mean, p.spread, q.mean, q.spread)
+    assert torch.autograd.gradcheck(loss, x)
+    assert torch.autograd.gradgradcheck(loss, x, fast_mode=True)
 
 
 @pytest.mark.parametrize(
@@ -120,9 +110,6 @@ def test_half_precision_gives_float_values_and_half_gradients(dtype):
 
 def test_clear_errors():
     mean = torch.ones(3, requires_grad=True)
-    loss = gausskl.torch.kl(gk.Diagonal(mean, stddev=1), gk.standard_normal)
-    with pytest.raises(RuntimeError, match="second derivative"):
-        torch.autograd.grad(loss, mean, create_graph=True)
     with pytest.raises(TypeError, match="q is on meta"):
         gausskl.torch.kl(gk.standard_normal, gk.Normal(mean.to("meta"), stddev=1))
     with pytest.raises(TypeError, match="must be a Gaussian"):

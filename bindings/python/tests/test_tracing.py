@@ -1,8 +1,10 @@
 """Compilers and tracers record the computation, and not its result."""
 
+import forms
 import numpy as np
 import pytest
 import torch
+from tensors import leaves
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.distributions import Independent, MultivariateNormal, Normal
@@ -105,28 +107,42 @@ def test_fake_tensors_get_shapes_and_types():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_transforms_that_are_not_supported_fail():
-    x = tuple(each.detach() for each in draw(0))
+def test_second_derivatives_and_transforms_can_be_traced_and_compiled():
+    def curvature(*x):
+        gradients = torch.autograd.grad(losses(*x), x, create_graph=True)
+        return torch.autograd.grad(sum(g.square().sum() for g in gradients), x)
 
     def forward_mode(mean, log_variance):
         with forward_ad.dual_level():
-            return losses(forward_ad.make_dual(mean, mean), log_variance)
+            loss = losses(forward_ad.make_dual(mean, mean), log_variance)
+            return forward_ad.unpack_dual(loss).tangent
 
-    for call in (torch.func.grad(losses), forward_mode, make_fx(forward_mode)):
-        with pytest.raises(RuntimeError, match=r"setup_context|jvp"):
-            call(*x)
+    for call in (curvature, forward_mode, torch.func.grad(losses)):
+        torch.testing.assert_close(make_fx(call)(*draw(0))(*draw(1)), call(*draw(1)))
+
+    def mapped(mean, log_variance):
+        return torch.func.vmap(losses, (0, None))(torch.stack([mean, -mean]), log_variance)
+
+    x = [each.detach() for each in draw(0)]
+    for call in (forward_mode, torch.func.grad(losses), mapped):
+        torch.testing.assert_close(torch.compile(call, backend="aot_eager")(*x), call(*x))
+
+
+def test_a_symbolic_trace_fails():
     with pytest.raises(torch.fx.proxy.TraceError):
         torch.fx.symbolic_trace(
             lambda m: gausskl.torch.kl(gk.Normal(m, stddev=1), gk.standard_normal)
         )
 
 
-@pytest.mark.parametrize("name", ["kl", "symmetric_kl"])
-@pytest.mark.parametrize("per_term", [0, 1])
-def test_opcheck(name, per_term):
-    form, kind = gk.Diagonal(0, log_variance=0)._parts[:2]
-    spec = [form, kind, form, kind, per_term, 1]
-    inputs = [*draw(0, transposed=True), draw(1)[0].double(), torch.zeros(3)]
+@pytest.mark.parametrize("form", forms.ALL_FORMS)
+def test_opcheck(random, form):
+    p, q = forms.draw(random, form, (4, 3))[0], forms.draw(random, form, (3,))[0]
+    index = forms.ALL_FORMS.index(form)
+    name = "symmetric_kl" if index % 3 == 0 else "kl"
+    spec = [*p._parts[:2], *q._parts[:2], int(index in (2, 3)), 1]
+    mean = torch.tensor(p.mean, dtype=torch.float32).T.contiguous().T.requires_grad_()
+    inputs = [mean, *leaves(p.spread, q.mean), torch.tensor(q.spread)]
     operator = getattr(torch.ops.gausskl, name)
     torch.library.opcheck(operator, (spec, *inputs))
     inputs = [x.detach() for x in inputs]

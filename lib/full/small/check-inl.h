@@ -31,7 +31,7 @@ HWY_INLINE typename L::V strays_of(L l, Side<L> side) {
   using V = typename L::V;
   V found = splat<V>(0);
   if constexpr (kKind != Kind::kDiagonal) {
-    l.template each_panel<!L::kFixed>([&](auto top) GAUSSKL_INLINE {
+    l.template each_panel<!L::kFixed>([&](size_t top) GAUSSKL_INLINE {
       V in_panel = splat<V>(0);
       l.each(top, 0, top + L::kRows - 1, [&](size_t k) GAUSSKL_INLINE {
         const V upper = side.upper(top, k);

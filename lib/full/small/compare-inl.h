@@ -24,7 +24,7 @@ HWY_INLINE typename L::V means_part(L l, Sides<L> sides) {
       !Method::kBaseIsP && Method::template Steps<L>::kBase != Kind::kDiagonal;
   V known[L::kCapacity];
   V sum = splat<V>(0);
-  l.template each_panel<!L::kFixed>([&](auto top) GAUSSKL_INLINE {
+  l.template each_panel<!L::kFixed>([&](size_t top) GAUSSKL_INLINE {
     V x = sides.other().mean(top) - sides.base().mean(top);
     V runs[2] = {splat<V>(0), splat<V>(0)};
     l.each(top, 0, top + L::kRows, [&](size_t k) GAUSSKL_INLINE {

@@ -99,26 +99,29 @@ struct Layout {
     if constexpr (!kInRegisters) asm volatile("" ::: "memory");
   }
 
-  // Calls body(Index<top>) with the first row of each panel from kBegin to kEnd.
+  // Calls body(top) with the first row of each panel from kBegin to kEnd.
   template <bool kFenced = true, size_t kBegin = 0, size_t kEnd = kCapacity, class Body>
   HWY_INLINE void each_panel(Body body) const {
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) GAUSSKL_INLINE {
-      const auto one = [&](auto top) GAUSSKL_INLINE {
-        if constexpr (kFenced && top() >= kRowsInRegisters) fence();
-        body(top);
-        return top + kRows < dim();
-      };
-      (void)(one(Index<kBegin + kIndex * kRows>()) && ...);
-    }(std::make_index_sequence<(kEnd - kBegin) / kRows>());
+    GAUSSKL_UNROLL
+    for (size_t top = kBegin; top < kEnd; top += kRows) {
+      if (kFenced && top >= kRowsInRegisters) fence();
+      body(top);
+      if (!kFixed && top + kRows >= dim()) break;
+    }
   }
 
-  // The same with body(Index<top>, Index<head>). A long row may leave its first columns, its
+  // The same with body(top, Index<head>). A long row may leave its first columns, its
   // "head", to before(top) and after(top). All such rows then share that code, without which the
   // largest dims would not fit the processor's cache of decoded instructions.
-  template <class Before, class Body, class After>
+  template <bool kHot = false, class Before, class Body, class After>
   HWY_INLINE void each_panel(Before before, Body body, After after) const {
-    const auto whole = [&](auto top) GAUSSKL_INLINE { body(top, Index<0>()); };
-    if constexpr (!kHasHeads) {
+    const auto whole = [&](size_t top) GAUSSKL_INLINE { body(top, Index<0>()); };
+    if constexpr (kHot && kInRegisters && kDim >= 4) {
+      // A loop is unrolled too late for GCC to keep the sides out of memory, which costs up to a
+      // third. This way takes twice as long to compile.
+      [&]<size_t... kTop>(std::index_sequence<kTop...>)
+          GAUSSKL_INLINE { (whole(kTop), ...); }(std::make_index_sequence<kDim>());
+    } else if constexpr (!kHasHeads) {
       each_panel(whole);
     } else {
       each_panel<true, 0, kLongestRun>(whole);

@@ -24,17 +24,17 @@ class Sweep {
   HWY_INLINE Comparison<V> run() {
     Left left;
     V row_sum = splat<V>(0);
-    const auto head = [&](auto top) GAUSSKL_INLINE {
+    const auto head = [&](size_t top) GAUSSKL_INLINE {
       row_sum = splat<V>(0);
-      eliminate<0, kLongestRun, false>(top, left, left, row_sum);
+      eliminate<0, false>(top, kLongestRun, left, left, row_sum);
     };
-    const auto rest = [&]<size_t kTop, size_t kHead>(Index<kTop>, Index<kHead>) GAUSSKL_INLINE {
+    const auto rest = [&]<size_t kHead>(size_t top, Index<kHead>) GAUSSKL_INLINE {
       if constexpr (kHead == 0) row_sum = splat<V>(0);
       Left own;
-      eliminate<kHead, kTop + L::kRows, true>(kTop, left, own, row_sum);
+      eliminate<kHead, true>(top, top + L::kRows, left, own, row_sum);
     };
     if constexpr (kSolves) {
-      solve(
+      solve<Steps::kOther == Kind::kSymmetric>(
           l_, sides_.base(), sides_, head, rest,
           [&](size_t i, size_t j) GAUSSKL_INLINE { return steps_.difference(i, j); },
           [&](V m, size_t j) GAUSSKL_INLINE { return steps_.weighted(m, j); },
@@ -64,16 +64,16 @@ class Sweep {
 
   using Left = Multipliers<V>[L::kCapacity];
 
-  // Takes a panel's columns from kFirst to kEnd, a block at a time.
-  template <size_t kFirst, size_t kEnd, bool kHasDiagonal>
-  HWY_INLINE void eliminate(size_t top, const Left& of_head, Left& left, V& row_sum) {
+  // Takes a panel's columns from kFirst to `end`, a block at a time.
+  template <size_t kFirst, bool kHasDiagonal>
+  HWY_INLINE void eliminate(size_t top, size_t end, const Left& of_head, Left& left, V& row_sum) {
     constexpr size_t kBlock = kEliminates ? L::kBlock : 1;
     OfBoth<V> latest;
-    l_.each(top, 0, divide_up(kEnd - kFirst, kBlock), [&](size_t block) GAUSSKL_INLINE {
+    l_.each(top, 0, divide_up(end - kFirst, kBlock), [&](size_t block) GAUSSKL_INLINE {
       const size_t first = kFirst + block * kBlock;
       OfBoth<V> x[kBlock];
       const auto each_from = [&](size_t from, auto body) GAUSSKL_INLINE {
-        loop<true>(from, std::min(kEnd, first + kBlock), 1,
+        loop<true>(from, std::min(end, first + kBlock), 1,
                    [&](size_t j) GAUSSKL_INLINE { body(j, x[j - first]); });
       };
       const auto subtract = [&](size_t k, size_t from) GAUSSKL_INLINE {
@@ -109,7 +109,7 @@ class Sweep {
         if (kHasDiagonal && k >= top) {
           take_pivot(k, {L::of_row(entry.base, k), L::of_row(entry.other, k)},
                      L::of_row(row_sum, k));
-          if (k + 1 == kEnd) return;
+          if (k + 1 == end) return;
         }
         latest = steps_.finish(
             {L::below_diagonal(entry.base, top, k), L::below_diagonal(entry.other, top, k)}, k,
