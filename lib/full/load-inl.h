@@ -49,7 +49,8 @@ bool is_transposed(const BasicRows<Byte>& matrices) {
 }
 
 // The transposes of such matrices.
-inline Rows as_stored(Rows matrices) {
+template <class Byte>
+BasicRows<Byte> as_stored(BasicRows<Byte> matrices) {
   matrices.scattered = false;
   matrices.line_length = 0;
   return matrices;

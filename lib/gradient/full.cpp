@@ -10,6 +10,7 @@
 #include "divergence/divergences-inl.h"
 #include "gradient/full_formulas-inl.h"
 #include "gradient/full_side-inl.h"
+#include "gradient/small_factors-inl.h"
 #include "gradient/streamed_factor-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -46,13 +47,13 @@ class FullGradient {
 
   // Returns whether it met a weight that is not finite.
   bool run(Range rows, Report& report) {
-    if constexpr (!G::kFixed) {
-      // Fewer pairs would not repay the copy of a matrix.
-      constexpr size_t kFewestShared = 8;
-      if (rows.size() >= kFewestShared && has_shared_spreads(job_) && run_shared(rows, report))
-        return doubts_weights_;
+    if constexpr (G::kFixed) {
+      run_groups(rows, report);
+    } else if constexpr (G::kAlongRows) {
+      if (!run_shared(rows, report)) run_groups(rows, report);
+    } else if (!run_shared(rows, report)) {
+      SmallFactors::takes(job_.pairs) ? run_small_factors(rows, report) : run_groups(rows, report);
     }
-    run_groups(rows, report);
     return doubts_weights_;
   }
 
@@ -92,8 +93,36 @@ class FullGradient {
         });
   }
 
-  // Returns false, with nothing delivered, unless the spreads are valid and of moderate size.
+  // `left` has a bit for each row from `first` that a quicker tier has left.
+  HWY_INLINE void run_left_over(uint64_t left, size_t first, Report& report) {
+    for (; left != 0; left &= left + (left & -left)) {
+      const size_t skipped = std::countr_zero(left);
+      run_groups({first + skipped, first + skipped + std::countr_one(left >> skipped)}, report);
+    }
+  }
+
+  HWY_NOINLINE void run_small_factors(Range rows, Report& report) {
+    constexpr size_t N = kLanes<double>;
+    SmallFactors factors;
+    if (!factors.start(job_)) return report.merge(Report::out_of_memory());
+    for (size_t first = rows.begin; first < rows.end; first += 64) {
+      uint64_t left = 0;
+      each_group<N>(
+          {first, std::min(rows.end, first + 64)}, [](size_t) { return true; },
+          [&](const Group<N>& group) GAUSSKL_INLINE {
+            fetch_matrices(job_, group.rows[0], group.count, rows.end);
+            left |= factors.run(group) << (group.rows[0] - first);
+          });
+      run_left_over(left, first, report);
+    }
+  }
+
+  // Returns false, with nothing delivered, unless the spreads are shared, valid and of moderate
+  // size.
   HWY_NOINLINE bool run_shared(Range rows, Report& report) {
+    // Fewer pairs would not repay the copy of a matrix.
+    constexpr size_t kFewestShared = 8;
+    if (rows.size() < kFewestShared || !has_shared_spreads(job_)) return false;
     Lanes first{{}, 1, false};
     first.rows.fill(rows.begin);
     load(first);
@@ -107,11 +136,7 @@ class FullGradient {
     }
     for (size_t row = rows.begin; row < rows.end;) {
       const size_t end = std::min(rows.end, row + SharedMeans::kBlock);
-      for (uint64_t left = means.run({row, end}); left != 0;) {
-        const size_t begin = row + std::countr_zero(left);
-        run_groups({begin, begin + std::countr_one(left >> (begin - row))}, report);
-        left &= left + (left & -left);
-      }
+      run_left_over(means.run({row, end}), row, report);
       row = end;
       if (row < rows.end && (row - rows.begin) % SharedMeans::kMostSummed != 0) continue;
       for (size_t i = 0; i < sides.size(); ++i) {
@@ -203,13 +228,10 @@ HWY_NOINLINE bool run_in(G g, const GradientJob& job, Range rows, Report& report
 bool differentiate(const GradientJob& job, Range rows, Report& report) {
   // Past this, a call with few pairs wastes too much on idle lanes. The count must not decide,
   // since the geometries may round differently.
-  constexpr size_t kLargestAcross = 20;
+  constexpr size_t kLargestAcross = 32;
   const size_t dim = job.pairs.dim();
   if (dim > kLargestAcross) return run_in(AlongRows<double>{dim}, job, rows, report);
-  // Fewer lanes share the cost of a loop among fewer pairs.
-  constexpr size_t kLargestUnrolled = kLanes<double> >= 8 ? 4 : 5;
-  return with_lanes<kLargestUnrolled>(
-      dim, [&](auto g) HWY_ATTR { return run_in(g, job, rows, report); });
+  return with_lanes<4>(dim, [&](auto g) HWY_ATTR { return run_in(g, job, rows, report); });
 }
 
 }  // namespace

@@ -151,10 +151,9 @@ HWY_INLINE void deliver_lines(size_t dim, const Target& target, size_t row, bool
   }
 }
 
-// Whether one matrix at a time is better given to a target by columns.
-template <class G>
-bool takes_columns(const Target& target) {
-  return G::kAlongRows && target.sums == nullptr && is_transposed(target.rows);
+// Whether a target's matrices lie by columns, and so are given to it that way.
+inline bool takes_columns(const Target& target) {
+  return target.sums == nullptr && is_transposed(target.rows);
 }
 
 // `results` is a matrix whose columns are what the target takes: its lines, or its columns.
@@ -163,7 +162,7 @@ HWY_NOINLINE void deliver_matrix(AlongRows<double> g, const Target& target, cons
                                  double* results) {
   using G = AlongRows<double>;
   const Matrices<G> m(g);
-  deliver_lines<Out>(g.dim(), target, group.rows[0], takes_columns<G>(target),
+  deliver_lines<Out>(g.dim(), target, group.rows[0], takes_columns(target),
                      [=](size_t line) GAUSSKL_INLINE {
                        return [=](size_t i) GAUSSKL_INLINE { return m.chunk({results}, i, line); };
                      });
@@ -175,7 +174,9 @@ HWY_INLINE void hand_over(G g, const Target& target, bool in_double, const Group
   if constexpr (G::kAlongRows) {
     (in_double ? deliver_matrix<double> : deliver_matrix<float>)(g, target, group, results);
   } else {
-    (in_double ? deliver_lanes<double> : deliver_lanes<float>)(target, group, results);
+    const auto deliver = in_double ? deliver_lanes<double> : deliver_lanes<float>;
+    if (HWY_LIKELY(!takes_columns(target))) return deliver(target, group, results);
+    deliver({target.length, as_stored(target.rows)}, group, results);
   }
 }
 

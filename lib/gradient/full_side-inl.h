@@ -154,7 +154,7 @@ class SideGradient {
       finish_matrix(total, with_means, weights, result);
       // What the target takes are the columns of what is delivered.
       if (operand.is_factor() &&
-          (operand.form().factor == Factor::lower) != takes_columns<G>(target_)) {
+          (operand.form().factor == Factor::lower) != takes_columns(target_)) {
         result = m_.transpose_lower({result}, workspace_.scratch[1], weights.blank()).data;
       } else if (operand.is_factor()) {
         m_.fill_above(result, weights.blank());

@@ -54,6 +54,51 @@ TEST_CASE_TEMPLATE("many means with shared matrices get the sums of their pairs'
   });
 }
 
+TEST_CASE(
+    "small float factors meet the bound at every dim, whatever their signs, units and neighbours") {
+  Random random(13);
+  for (size_t dim = 5; dim <= 33; ++dim) {
+    CAPTURE(dim);
+    const auto form = [&] {
+      return random.below(2) == 0 ? GAUSSKL_CHOLESKY : GAUSSKL_UPPER_CHOLESKY;
+    };
+    const double step = dim % 3 == 0 ? 1e-5 : 0.5;
+    const std::vector<int> units =
+        dim % 2 == 0 ? any_units<float>(random, dim) : std::vector<int>(dim);
+    const Factors factors = Factors(dim, 11).moved(random, 1, 0.5);
+    Gaussians<float> p = in_units(factors.as<float>(form()), units);
+    Gaussians<float> q = in_units(factors.moved(random, step, step).as<float>(form()), units);
+    for (Gaussians<float>* side : {&p, &q}) {
+      const size_t column = random.below(dim);
+      for (size_t i = 0; i < dim; ++i)
+        side->spread[10 * dim * dim +
+                     (side->form == GAUSSKL_CHOLESKY ? i * dim + column : column * dim + i)] *= -1;
+    }
+    CHECK(worst_gradient_excess(p, q, false, 10) <= 1);
+    for (const std::vector<float>& g : gradients_of(p, p)) CHECK(g == std::vector<float>(g.size()));
+
+    // Each kind of fault, in rows 0 to 5.
+    const Four<float> clean = gradients_of(p, q);
+    const auto corner = [&](const Gaussians<float>& g, bool held) {
+      return (g.form == GAUSSKL_CHOLESKY) == held ? dim * (dim - 1) : dim - 1;
+    };
+    p.spread[corner(p, false)] = -1e-30F;
+    q.spread[p.length() + corner(q, false)] = 1;
+    p.spread[2 * p.length()] = q.spread[3 * p.length()] = 0;
+    p.spread[4 * p.length() + corner(p, true)] = INFINITY;
+    q.mean[5 * dim] = NAN;
+    CHECK(kl_gradient(p.view(), q.view(), {}).invalid_count == 6);
+    const Four<float> spoilt = gradients_of(p, q);
+    for (size_t input = 0; input < 4; ++input) {
+      const auto rest = static_cast<ptrdiff_t>(clean[input].size() / 11 * 6);
+      CHECK(std::all_of(spoilt[input].begin(), spoilt[input].begin() + rest,
+                        [](float x) { return std::isnan(x); }));
+      CHECK(std::equal(spoilt[input].begin() + rest, spoilt[input].end(),
+                       clean[input].begin() + rest));
+    }
+  }
+}
+
 TEST_CASE_TEMPLATE("a large factor against a diagonal q meets the bound in any layout", T, float,
                    double) {
   Random random(11);

@@ -239,15 +239,16 @@ def differentiable(divergence: Divergence) -> Divergence:
 
 
 def apply(divergence: Divergence, spec: Spec, inputs: Inputs) -> Tensor:
+    if torch.compiler.is_compiling():
+        if is_transforming():
+            # The operator has a rule for reverse mode alone.
+            return torch.compiler.disable(_transform)(divergence, spec, list(inputs))
+        return divergence.operator(spec, *inputs)
     if is_transforming():
         return _transform(divergence, spec, list(inputs))
-    if torch.compiler.is_compiling():
-        return divergence.operator(spec, *inputs)
     return _QuickValues.apply(_Job(divergence, spec), *inputs)
 
 
-# A compiler would record the operator, which has a rule for reverse mode alone.
-@torch.compiler.disable
 def _transform(divergence: Divergence, spec: Spec, inputs: list[Any]) -> Tensor:
     for i in (0, 2):
         # A batch of such numbers would be refused as a column.

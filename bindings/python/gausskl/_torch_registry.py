@@ -46,7 +46,7 @@ def _is_served(tensors: list[Tensor]) -> bool:
     if torch.compiler.is_dynamo_compiling():
         if torch.compiler.is_exporting() or is_transforming():
             return False
-    elif torch._C._len_torch_dispatch_stack() > 0 or torch.jit.is_tracing():
+    elif torch._C._len_torch_dispatch_stack() > 0 or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return False
     return all(
         type(x) in PLAIN_TYPES
