@@ -103,12 +103,19 @@ class HessianTiles {
     const size_t width = std::min(pairs.dim(), kTile);
     for (size_t row = rows.begin; row < rows.end; row += kTile / width) {
       const Range block{row, std::min(rows.end, row + kTile / width)};
-      mark_pairs(pairs, block, {0, pairs.dim()}, row_marks_.elements);
-      report_nan_rows(pairs, block, {0, pairs.dim()}, row_marks_.elements, report);
+      bool is_marked = false;
       for (size_t column = 0; column < pairs.dim(); column += width) {
         const Range part{column, std::min(pairs.dim(), column + width)};
         const size_t length = load(block, part);
-        with_divergence(pairs.divergence, [&]<class D>(D) HWY_ATTR { compute<D>(length); });
+        const bool is_tidy = with_divergence(pairs.divergence, [&]<class D>(D) HWY_ATTR {
+          return pairs.p.in_double ? compute<D, true>(length) : compute<D, false>(length);
+        });
+        // A long row may turn out to be invalid in a later tile.
+        if ((!is_tidy || width < pairs.dim()) && !std::exchange(is_marked, true)) {
+          mark_pairs(pairs, block, {0, pairs.dim()}, row_marks_.elements);
+          report_nan_rows(pairs, block, {0, pairs.dim()}, row_marks_.elements, report);
+        }
+        if (is_marked) spoil_invalid(block.size(), part.size());
         for (size_t i = 0; i < kInputCount; ++i) {
           if (job_.targets[i].wanted())
             deliver_tile(tangents_[i].elements, block, part, job_.targets[i]);
@@ -146,9 +153,6 @@ class HessianTiles {
     }
     gausskl_strides repeated;
     stage(job_.per_term ? job_.upstream : along_rows(job_.upstream, repeated), weights_);
-    spread_over_rows(reinterpret_cast<const std::byte*>(row_marks_.elements), sizeof(double),
-                     rows.size(), columns.size(), marks_.elements);
-    pad(marks_);
     const size_t length = round_up(count, N);
     for (const Input input : {kSpreadP, kSpreadQ}) {
       const int32_t form = job_.pairs.side_of(input).form;
@@ -163,10 +167,11 @@ class HessianTiles {
     return length;
   }
 
-  // The results replace the tangents.
-  template <class D>
-  HWY_NOINLINE void compute(size_t length) {
+  // The results replace the tangents. Returns whether every element was moderate, and so valid.
+  template <class D, bool kOfDoubles>
+  HWY_NOINLINE bool compute(size_t length) {
     const Tag<double> d;
+    bool is_tidy = true;
     for (size_t i = 0; i < length; i += N) {
       const V weight = weights_.at(i);
       const V of_p = variances_[0].at(i);
@@ -179,26 +184,47 @@ class HessianTiles {
                         {of_p * precisions[1], of_q * precisions[0]},
                         precisions,
                         {bends_[0].at(i), bends_[1].at(i)}};
-      auto moderate = hn::And(is_within(of_p, kLargestVariance), is_within(of_q, kLargestVariance));
-      for (const V other : {pair.delta, pair.delta_step, tangents_[kSpreadP].at(i),
-                            tangents_[kSpreadQ].at(i), weight})
-        moderate = hn::And(moderate, hn::Or(other == hn::Zero(d), is_within(other, kLargestOther)));
       D::gradient(pair);
       Elements<V> out{pair.for_mean * weight, pair.for_log_variance[0] * slopes_[0].at(i) * weight,
                       weight, pair.for_log_variance[1] * slopes_[1].at(i) * weight};
-      const auto invalid = hn::IsNaN(marks_.at(i));
-      if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Or(moderate, invalid)))) mend<D>(i, moderate, out);
+      auto moderate = hn::And(is_within(of_p, kLargestVariance), is_within(of_q, kLargestVariance));
+      // Any finite float is moderate, and any other reaches a result.
+      moderate = hn::And(moderate, hn::IsFinite(out[kMeanP] + out[kSpreadP] + out[kSpreadQ]));
+      if constexpr (kOfDoubles) {
+        const auto check = [&](auto... others) GAUSSKL_INLINE {
+          ((moderate = hn::And(moderate, hn::Or(others == hn::Zero(d),
+                                                is_within(hn::Abs(others), kLargestOther)))),
+           ...);
+        };
+        check(pair.delta, pair.delta_step, tangents_[kSpreadP].at(i), tangents_[kSpreadQ].at(i),
+              weight);
+      }
+      if (HWY_UNLIKELY(!hn::AllTrue(d, moderate))) {
+        is_tidy = false;
+        mend<D>(i, moderate, out);
+      }
       out[kMeanQ] = hn::Neg(out[kMeanP]);
-      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE {
-        put(tangents_[input].elements + i,
-            hn::IfThenZeroElse(weight == hn::Zero(d),
-                               hn::IfThenElse(invalid, hn::NaN(d), out[input])));
-      });
+      repeat<kInputCount>([&](size_t input) GAUSSKL_INLINE { keep_result(input, i, out[input]); });
+    }
+    return is_tidy;
+  }
+
+  HWY_INLINE void keep_result(size_t input, size_t i, V result) {
+    put(tangents_[input].elements + i, hn::IfThenZeroElse(weights_.at(i) == splat<V>(0), result));
+  }
+
+  HWY_NOINLINE void spoil_invalid(size_t rows, size_t columns) {
+    spread_over_rows(reinterpret_cast<const std::byte*>(row_marks_.elements), sizeof(double), rows,
+                     columns, marks_.elements);
+    for (size_t i = 0; i < rows * columns; i += N) {
+      const auto invalid = hn::IsNaN(marks_.at(i));
+      for (size_t input = 0; input < kInputCount && !hn::AllFalse(Tag<double>(), invalid); ++input)
+        keep_result(input, i, hn::IfThenElse(invalid, marks_.at(i), tangents_[input].at(i)));
     }
   }
 
   static HWY_INLINE MaskOf<V> is_within(V x, double largest) {
-    return hn::And(hn::Abs(x) < splat<V>(largest), hn::Abs(x) > splat<V>(1 / largest));
+    return hn::And(x<splat<V>(largest), x> splat<V>(1 / largest));
   }
 
   template <class D>
@@ -211,6 +237,10 @@ class HessianTiles {
       finite = hn::And(finite, hn::IsFinite(in.tangents[input]));
     }
     odd_weight_ |= !hn::AllTrue(Tag<double>(), finite);
+    // Padding is not worth the wide tier.
+    const auto is_nan = hn::Or(hn::IsEitherNaN(in.given[kMeanP], in.given[kSpreadP]),
+                               hn::IsEitherNaN(in.given[kMeanQ], in.given[kSpreadQ]));
+    if (hn::AllTrue(Tag<double>(), hn::Or(moderate, is_nan))) return;
     Elements<V> wide;
     wide_product<D>(job_.pairs, in, wide);
     for (const Input input : {kMeanP, kSpreadP, kSpreadQ})

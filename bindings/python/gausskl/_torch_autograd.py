@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import is_legacy_batchedtensor
+from torch._C._functorch import is_functorch_wrapped_tensor, is_legacy_batchedtensor
 from torch.autograd import Function, forward_ad
 
 from gausskl import _torch_stock as stock
@@ -66,6 +66,24 @@ class _Job:
             return _Gradients.apply(self, wanted, *inputs, upstream)
         return self.divergence.gradients(self.spec, inputs, upstream, wanted)
 
+    def backward(self, inputs: Inputs, upstream: Tensor, wanted: int) -> Sequence[Tensor]:
+        """The gradients for inputs that require them."""
+        if (
+            not (torch.is_grad_enabled() and self.is_full())
+            or is_transforming()
+            or is_legacy_batchedtensor(upstream)
+            # The function that torch.func.vjp returns runs after its transform has ended.
+            or any(x is not None and is_functorch_wrapped_tensor(x) for x in inputs)
+        ):
+            return self.gradients(inputs, upstream, wanted)
+        # A graph that is built once serves every Hessian product, of which TRPO takes many.
+        with torch.no_grad():
+            exact = self.gradients(inputs, upstream, wanted)
+        return stock.with_graph(self.divergence, self.spec, inputs, upstream, wanted, exact)
+
+    def is_full(self) -> bool:
+        return FULL in (self.spec[1], self.spec[3])
+
     def slopes(self, inputs: Inputs, tangents: Inputs) -> Tensor:
         """The derivative of each result along the tangents."""
         dtype = computed_type(inputs)
@@ -97,7 +115,7 @@ class _Job:
         self, inputs: Inputs, upstream: Tensor, tangents: Inputs, wanted: int
     ) -> Sequence[Tensor]:
         if (
-            FULL in (self.spec[1], self.spec[3])
+            self.is_full()
             or _is_differentiated()
             or is_observed((*inputs, upstream, *tangents))
             or any(t is not None and is_legacy_batchedtensor(t) for t in tangents)
@@ -148,7 +166,7 @@ class _Values(Function):
             return (None,) * 5
         _, a, b, c, d = ctx.needs_input_grad
         wanted = a | b << 1 | c << 2 | d << 3
-        gradients = ctx.job.gradients(ctx.saved_tensors, upstream[0], wanted)
+        gradients = ctx.job.backward(ctx.saved_tensors, upstream[0], wanted)
         return None, *(gradients if wanted == 0b1111 else _in_places(gradients, wanted))
 
     @staticmethod
@@ -239,16 +257,15 @@ def differentiable(divergence: Divergence) -> Divergence:
 
 
 def apply(divergence: Divergence, spec: Spec, inputs: Inputs) -> Tensor:
-    if torch.compiler.is_compiling():
-        if is_transforming():
-            # The operator has a rule for reverse mode alone.
-            return torch.compiler.disable(_transform)(divergence, spec, list(inputs))
-        return divergence.operator(spec, *inputs)
     if is_transforming():
         return _transform(divergence, spec, list(inputs))
+    if torch.compiler.is_compiling():
+        return divergence.operator(spec, *inputs)
     return _QuickValues.apply(_Job(divergence, spec), *inputs)
 
 
+# A compiler would record the operator, which has a rule for reverse mode alone.
+@torch._disable_dynamo
 def _transform(divergence: Divergence, spec: Spec, inputs: list[Any]) -> Tensor:
     for i in (0, 2):
         # A batch of such numbers would be refused as a column.

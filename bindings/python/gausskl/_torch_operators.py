@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -108,7 +109,7 @@ class Divergence:
         p, q = _operands(spec, inputs)
         call = self._calls.terms if spec[PER_TERM] else self._calls.values
         values = call(p, q, torch.get_num_threads(), bool(spec[RAISES]))
-        return torch.from_numpy(values.__array__())
+        return torch.from_numpy(np.asarray(values))
 
     # A compiler relies on the strides that the fake functions promised.
     def _values_as_faked(self, spec: Spec, *inputs: Tensor | None) -> Tensor:

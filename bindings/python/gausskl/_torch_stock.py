@@ -86,6 +86,23 @@ def gradients(
     )
 
 
+def with_graph(
+    divergence: Divergence,
+    spec: Spec,
+    inputs: Inputs,
+    upstream: Tensor,
+    wanted: int,
+    exact: Sequence[Tensor],
+) -> list[Tensor]:
+    """Return the exact gradients, with the graph of PyTorch's own for a later backward pass."""
+    # One tensor may serve as several inputs.
+    views = [x if x is None else x.view_as(x) for x in inputs]
+    chosen = [x for i, x in enumerate(views) if x is not None and wanted >> i & 1]
+    values = _values(divergence, spec, views, exact[0].dtype)
+    rough = torch.autograd.grad(values, chosen, upstream, create_graph=True)
+    return [a + (b - b.detach()).where(b.isfinite(), 0) for a, b in zip(exact, rough, strict=True)]
+
+
 def second_derivatives(
     divergence: Divergence,
     spec: Spec,

@@ -139,6 +139,18 @@ def test_a_program_may_still_write_over_its_tensors():
     assert_close(*before_and_after(program))
 
 
+@pytest.mark.parametrize("name", ["normal", "full"])
+def test_second_derivatives_work_under_hooks_for_saved_tensors(name):
+    def program():
+        x = torch.rand(3).add(1).requires_grad_()
+        with torch.autograd.graph.save_on_cpu():
+            value = kl_divergence(SERVED[name](x, x), SERVED[name](-x, x * x)).sum()
+            (gradient,) = torch.autograd.grad(value, x, create_graph=True)
+            return torch.autograd.grad(gradient.square().sum(), x)
+
+    assert_close(*before_and_after(program), rtol=1e-4, atol=1e-5)
+
+
 def test_a_gradient_scaler_skips_a_step_that_overflowed():
     weight = torch.ones(2, requires_grad=True)
     optimiser = torch.optim.SGD([weight], 0.5)
