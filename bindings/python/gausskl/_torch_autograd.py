@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C._functorch import is_functorch_wrapped_tensor, is_legacy_batchedtensor
+from torch._compile import _disable_dynamo
 from torch.autograd import Function, forward_ad
 
 from gausskl import _torch_stock as stock
@@ -265,7 +266,7 @@ def apply(divergence: Divergence, spec: Spec, inputs: Inputs) -> Tensor:
 
 
 # A compiler would record the operator, which has a rule for reverse mode alone.
-@torch._disable_dynamo
+@_disable_dynamo
 def _transform(divergence: Divergence, spec: Spec, inputs: list[Any]) -> Tensor:
     for i in (0, 2):
         # A batch of such numbers would be refused as a column.
