@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "api/direct.h"
+#include "peer_list.h"
 #include "table.h"
 #include "trial.h"
 
@@ -84,6 +85,7 @@ void add_plan(Runner& runner, const Plan& plan) {
   for (const Workload& workload : plan.workloads) {
     for (int isa = best; isa <= static_cast<int>(Isa::baseline); ++isa) {
       impl::active_isa() = static_cast<Isa>(isa);
+      if (active_peers().empty()) continue;
       if (!plan.isas.empty() && std::ranges::count(plan.isas, active_isa()) == 0) continue;
       std::erase(missing, active_isa());
       for (const size_t threads :
@@ -97,7 +99,7 @@ void add_plan(Runner& runner, const Plan& plan) {
     }
   }
   if (!missing.empty())
-    throw std::invalid_argument("this CPU, or GAUSSKL_ISA, rules out " + missing[0]);
+    throw std::invalid_argument("this CPU, GAUSSKL_ISA or bench_isas rules out " + missing[0]);
 }
 
 int run(std::vector<std::string> arguments) {

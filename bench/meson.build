@@ -8,6 +8,7 @@ eigen_dims = ','.join(get_option('eigen_dims'))
 assert(eigen_dims != '', 'eigen_dims needs at least one dim')
 peer_args = get_option('peer_args')
 subdir('peers')
+assert(peer_libs.length() > 0, 'bench_isas needs an instruction set of this architecture')
 
 compiler = '@0@ @1@'.format(cpp.get_id(), cpp.version())
 if compilers.keys().length() > 1

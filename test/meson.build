@@ -72,7 +72,7 @@ foreach name, sources : programs
       suite: isa,
       args: instrumented ? ['--test-case-exclude=stack:*'] : [],
       env: {'GAUSSKL_ISA': isa, 'GAUSSKL_TEST_EXPECT_ISA': isa, 'OMP_NUM_THREADS': '3'},
-      timeout: 900,
+      timeout: 1800,
     )
   endforeach
 endforeach

@@ -1,4 +1,4 @@
-"""usage: tidy.py CLANG_TIDY BUILD...
+"""usage: tidy.py 'CLANG_TIDY [FLAG...]' BUILD...
 
 Run clang-tidy once on each of the project's C++ files, with the flags of the first build that
 compiles it. Kernels are checked for one instruction set, since they are the same code on all.
@@ -27,8 +27,9 @@ def commands(tidy: str, builds: list[str]) -> list[tuple[list[str], str]]:
             if source in found:
                 flags = [word for word in shlex.split(entry["command"]) if SHARED_FLAGS.match(word)]
                 found[source] = flags, entry["directory"]
+    program = [*shlex.split(tidy), "--quiet"]
     return [
-        ([tidy, "--quiet", str(source), "--", *flags, "-DHWY_COMPILE_ONLY_STATIC"], folder)
+        ([*program, str(source), "--", *flags, "-DHWY_COMPILE_ONLY_STATIC"], folder)
         for source, (flags, folder) in found.items()
     ]
 

@@ -60,6 +60,9 @@ endif
 # The baseline comes first, so that the linker keeps its copy of any standard inline function.
 peer_libs = []
 foreach isa, flags : isa_flags
+  if isa not in get_option('bench_isas')
+    continue
+  endif
   foreach id, version : compilers
     peers = {}
     foreach name, peer : fast_peers

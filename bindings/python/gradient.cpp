@@ -97,7 +97,7 @@ class Differentiation {
     pairs_.transpose(upstream_, weighted_row_.size());
     for (size_t i = 0; i < kInputCount; ++i) {
       Gradient& gradient = gradients_[i];
-      if (tangents_[i]) pairs_.transpose(*tangents_[i], gradient.row_rank);
+      if (auto& tangent = tangents_[i]) pairs_.transpose(*tangent, gradient.row_rank);
       if (!gradient.is_wanted || !gradient.sum.array) continue;
       gradient.transposed_sum = gradient.sum;
       pairs_.transpose(gradient.transposed_sum, gradient.row_rank);
@@ -164,7 +164,7 @@ class Differentiation {
     const std::array arrays{&along.p_mean, &along.p_spread, &along.q_mean, &along.q_spread};
     std::array<InputArgument, kInputCount> arguments;
     for (size_t i = 0; i < kInputCount; ++i) {
-      if (tangents_[i]) *arrays[i] = arguments[i].bind(*tangents_[i], grid, type_);
+      if (auto& tangent = tangents_[i]) *arrays[i] = arguments[i].bind(*tangent, grid, type_);
     }
     return pairs_.compute(entries.hessian_product, threads, &weights, &along, &out);
   }

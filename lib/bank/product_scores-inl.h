@@ -180,8 +180,9 @@ class ProductScores {
         if constexpr (!kPlain) {
           const auto same = query(kSupport) == item(kSupport);
           sure = hn::Or(hn::And(sure, score < hn::Inf(d)), hn::Not(same));
-          // This is NaN if either is invalid.
-          const V apart = query(kSupport) + item(kSupport) + hn::Inf(d);
+          // Arithmetic on two NaNs would keep the bits of whichever the compiler put first.
+          const V apart = hn::IfThenElse(hn::IsEitherNaN(query(kSupport), item(kSupport)),
+                                         splat<V>(kNaN<B>), hn::Inf(d));
           score = hn::IfThenElse(same, score, apart);
         }
         sure_bits |= hn::BitsFromMask(d, sure) << (c * N);

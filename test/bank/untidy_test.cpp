@@ -43,7 +43,7 @@ void check_against_paired(const Gaussians<T>& queries, const Gaussians<T>& items
       for (size_t i = 0; i < paired.size(); ++i) {
         const T value = matrix[query * paired.size() + i];
         const bool right = std::isnan(paired[i])
-                               ? std::isnan(value)
+                               ? same_bits<T>({value}, {paired[i]})
                                : value == paired[i] || std::abs(value / paired[i] - 1) <= allowed;
         wrong += right ? 0 : 1;
       }

@@ -151,7 +151,8 @@ TEST_CASE_TEMPLATE("close log-variances give the same bits after far ones as aft
       Moments p = q.moved(random, 1e-2, 0);
       // They drift apart, past where the exponent first steps.
       for (size_t i = 0; i < dim * count; ++i)
-        p.log_variance[i] += random.uniform(-0.4, 0.4) * static_cast<double>(i) / (dim * count);
+        p.log_variance[i] +=
+            random.uniform(-0.4, 0.4) * static_cast<double>(i) / static_cast<double>(dim * count);
       const Gaussians<T> from = p.as<T>(form);
       const Gaussians<T> to = q.as<T>(form);
       CHECK(worst_excess(from, to) <= 1);

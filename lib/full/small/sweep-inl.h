@@ -67,14 +67,17 @@ class Sweep {
   // Takes a panel's columns from kFirst to `end`, a block at a time.
   template <size_t kFirst, bool kHasDiagonal>
   HWY_INLINE void eliminate(size_t top, size_t end, const Left& of_head, Left& left, V& row_sum) {
-    constexpr size_t kBlock = kEliminates ? L::kBlock : 1;
+    constexpr size_t kBlock = kEliminates ? std::min(L::kBlock, L::kCapacity) : 1;
+    constexpr bool kHasRuns = kEliminates && L::kCapacity > kLongestRun;
     OfBoth<V> latest;
     l_.each(top, 0, divide_up(end - kFirst, kBlock), [&](size_t block) GAUSSKL_INLINE {
       const size_t first = kFirst + block * kBlock;
       OfBoth<V> x[kBlock];
       const auto each_from = [&](size_t from, auto body) GAUSSKL_INLINE {
-        loop<true>(from, std::min(end, first + kBlock), 1,
-                   [&](size_t j) GAUSSKL_INLINE { body(j, x[j - first]); });
+        // With a count that varies, GCC would unroll past the block before it knew the row.
+        repeat<kBlock>([&](size_t r) GAUSSKL_INLINE {
+          if (first + r >= from && first + r < end) body(first + r, x[r]);
+        });
       };
       const auto subtract = [&](size_t k, size_t from) GAUSSKL_INLINE {
         each_from(from, [&](size_t j, OfBoth<V>& entry) GAUSSKL_INLINE {
@@ -97,11 +100,12 @@ class Sweep {
         });
       };
       each_from(first, [&](size_t j, OfBoth<V>& entry) GAUSSKL_INLINE {
-        entry = kEliminates && j >= kLongestRun ? OfBoth<V>{splat<V>(0), splat<V>(0)} : start(j);
+        entry = kHasRuns && j >= kLongestRun ? OfBoth<V>{splat<V>(0), splat<V>(0)} : start(j);
       });
-      if constexpr (kEliminates) {
-        const auto earlier = [&](size_t k) GAUSSKL_INLINE { subtract(k, first); };
+      const auto earlier = [&](size_t k) GAUSSKL_INLINE { subtract(k, first); };
+      if constexpr (kEliminates && kBlock < L::kCapacity)
         loop<kFirst == 0>(0, std::min(first, kLongestRun), 1, earlier);
+      if constexpr (kHasRuns) {
         if (first >= kLongestRun) end_run(first);
         loop<true>(kLongestRun, first, 1, earlier);
       }
@@ -118,7 +122,7 @@ class Sweep {
         if constexpr (kSolves ? Steps::kOther != Kind::kDiagonal : kEliminates)
           sides_.other().lower(top, k) = latest.other;
         subtract(k, k + 1);
-        if (kEliminates && k + 1 == kLongestRun) end_run(k + 1);
+        if (kHasRuns && k + 1 == kLongestRun) end_run(k + 1);
       });
       if constexpr (L::kRows > 1) L::fence();
     });
