@@ -387,7 +387,7 @@ HWY_INLINE typename G::V fold(G g, double neutral, Term term, Join join) {
     if constexpr (kParts == 4) parts = join(parts, hn::Reverse(block, parts));
     return hn::Set(d, hn::GetLane(join(parts, hn::Reverse2(block, parts))));
   } else {
-    V parts[kParts];
+    V parts[kParts] = {};
     repeat<kParts>([&](size_t i)
                        GAUSSKL_INLINE { parts[i] = i < g.dim() ? term_at(i) : splat<V>(neutral); });
     loop<G::kFixed>(kParts, g.dim(), kParts, [&](size_t first) GAUSSKL_INLINE {
