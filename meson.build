@@ -4,11 +4,16 @@ project(
   version: '0.1.0',
   license: 'MIT',
   license_files: 'LICENSE',
-  meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=2', 'default_library=both'],
+  meson_version: '>=1.12',
+  default_options: ['cpp_std=c++23', 'buildtype=release', 'b_ndebug=if-release', 'warning_level=2', 'default_library=both'],
 )
 
 cpp = meson.get_compiler('cpp')
+# conda-forge's cross compilers are a release behind.
+oldest = cpp.get_id() == 'gcc' ? (meson.is_cross_build() ? '15' : '16') : '22'
+if cpp.version().version_compare('<' + oldest)
+  error('gausskl is built by GCC 16 or Clang 22, or a later one. This is', cpp.get_id(), cpp.version())
+endif
 public_includes = include_directories('include')
 
 subdir('lib')
@@ -23,7 +28,7 @@ eigen_dep = dependency('eigen3', required: false, include_type: 'system')
 if extras['tests'].allowed() or extras['bench'].allowed()
   xsimd_dep = dependency(
     'xsimd',
-    version: '>=13',
+    version: '>=14.2',
     required: extras['tests'].enabled() or extras['bench'].enabled(),
     include_type: 'system',
   )

@@ -61,7 +61,7 @@ constexpr const char* kIsas = "avx512,avx2,neon,baseline";
 constexpr size_t kLargestSize = 1'000'000'000;
 
 std::string chosen(const std::string& flag, const std::string& word, const std::string& values) {
-  if (std::ranges::count(split(values), word) != 0) return word;
+  if (std::ranges::contains(split(values), word)) return word;
   throw std::invalid_argument(flag + " takes " + values + ", not '" + word + "'");
 }
 
@@ -141,7 +141,7 @@ Plan parse_flags(const Words& arguments) {
 }
 
 void print_usage() {
-  std::printf(
+  std::print(
       "gausskl-bench times gausskl beside the code that people write without it.\n"
       "With no flags it runs named workloads on every instruction set, from one thread to all.\n\n"
       "  --quick      shorter runs and smaller banks\n"
@@ -154,9 +154,8 @@ void print_usage() {
       "  --count=sweep runs counts from one to a million\n"
       "  --elements=N sets the count, so that each array of spreads has about N elements\n",
       kIsas);
-  for (const Choice& choice : choices())
-    std::printf("  %s=%s\n", choice.flag, choice.values.c_str());
-  std::printf("\nGoogle Benchmark's flags work too:\n\n");
+  for (const Choice& choice : choices()) std::println("  {}={}", choice.flag, choice.values);
+  std::print("\nGoogle Benchmark's flags work too:\n\n");
   benchmark::PrintDefaultHelp();
 }
 

@@ -41,10 +41,10 @@ class Runner {
         benchmark::RegisterBenchmark(text, [=, this, number = ++total_](benchmark::State& state) {
           try {
             if (progress_end_ != nullptr && number != current_)
-              std::fprintf(stderr, "[%zu/%zu] %s%s", number, total_, name.c_str(), progress_end_);
+              std::print(stderr, "[{}/{}] {}{}", number, total_, name, progress_end_);
             run(state, number, workload, setting);
           } catch (const std::exception& error) {
-            std::fprintf(stderr, "gausskl-bench: %s: %s\n", name.c_str(), error.what());
+            std::println(stderr, "gausskl-bench: {}: {}", name, error.what());
             state.SkipWithError(error.what());
             failed_ = true;
           }
@@ -86,7 +86,7 @@ void add_plan(Runner& runner, const Plan& plan) {
     for (int isa = best; isa <= static_cast<int>(Isa::baseline); ++isa) {
       impl::active_isa() = static_cast<Isa>(isa);
       if (active_peers().empty()) continue;
-      if (!plan.isas.empty() && std::ranges::count(plan.isas, active_isa()) == 0) continue;
+      if (!plan.isas.empty() && !std::ranges::contains(plan.isas, active_isa())) continue;
       std::erase(missing, active_isa());
       for (const size_t threads :
            plan.threads.empty() ? one_to_all_threads(plan.quick) : plan.threads) {
@@ -133,7 +133,7 @@ int main(int argc, char** argv) {
   try {
     return gausskl::bench::run({argv, argv + argc});
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "gausskl-bench: %s\n", error.what());
+    std::println(stderr, "gausskl-bench: {}", error.what());
     return 2;
   }
 }

@@ -1,6 +1,6 @@
 highway_dep = dependency(
   'libhwy',
-  version: '>=1.3',
+  version: '>=1.4',
   include_type: 'system',
   default_options: ['contrib=disabled', 'tests=disabled', 'examples=disabled', 'test_standalone=true'],
 )
@@ -61,6 +61,8 @@ gausskl_objects = static_library(
   ] + tuning + cpp.get_supported_arguments(isolation_args),
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
+  # A host project's own standard may be older.
+  override_options: {'cpp_std': 'c++23'},
 )
 
 subdir('link')

@@ -2,7 +2,7 @@
 
 Estimate the hot NEON loops' cycles per float with llvm-mca, beside the vectorised peers', and print
 a Markdown table for each CPU. The build is GCC's, with gausskl-bench.
-Needs llvm-objdump and llvm-mca 17 or later; LLVM_SUFFIX=-19 names Debian's.
+Needs llvm-objdump and llvm-mca 22 or later; LLVM_SUFFIX=-22 names Debian's.
 """
 
 import heapq

@@ -1,4 +1,4 @@
-"""usage: tidy.py 'CLANG_TIDY [FLAG...]' BUILD...
+"""usage: tidy.py CLANG_TIDY BUILD...
 
 Run clang-tidy once on each of the project's C++ files, with the flags of the first build that
 compiles it. Kernels are checked for one instruction set, since they are the same code on all.
@@ -20,14 +20,14 @@ SHARED_FLAGS = re.compile(r"-(I|isystem|D|std=|fopenmp|W(all|extra)$)")
 def commands(tidy: str, builds: list[str]) -> list[tuple[list[str], str]]:
     tracked = subprocess.check_output(["git", "ls-files", "*.cpp"], cwd=ROOT, text=True).split()
     # A file that no build compiles needs only the public headers.
-    found = {ROOT / name: (["-std=c++20", f"-I{ROOT}/include"], str(ROOT)) for name in tracked}
+    found = {ROOT / name: (["-std=c++23", f"-I{ROOT}/include"], str(ROOT)) for name in tracked}
     for build in reversed(builds):
         for entry in reversed(json.loads(Path(build, "compile_commands.json").read_text())):
             source = Path(entry["directory"], entry["file"]).resolve()
             if source in found:
                 flags = [word for word in shlex.split(entry["command"]) if SHARED_FLAGS.match(word)]
                 found[source] = flags, entry["directory"]
-    program = [*shlex.split(tidy), "--quiet"]
+    program = [tidy, "--quiet"]
     return [
         ([*program, str(source), "--", *flags, "-DHWY_COMPILE_ONLY_STATIC"], folder)
         for source, (flags, folder) in found.items()

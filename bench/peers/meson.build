@@ -39,14 +39,14 @@ endforeach
 compilers = {cpp.get_id(): cpp.version()}
 second = get_option('peer_compiler')
 if second != 'none' and not meson.is_cross_build()
-  names = cpp.get_id() == 'gcc' ? ['clang++-21', 'clang++-20', 'clang++-19', 'clang++'] : ['g++']
-  second_cpp = find_program(second == 'auto' ? names : second, required: second != 'auto')
+  names = cpp.get_id() == 'gcc' ? ['clang++-22', 'clang++'] : ['g++']
+  second_cpp = find_program(second == 'auto' ? names : second, required: second != 'auto', version: cpp.get_id() == 'gcc' ? '>=22' : '>=16')
   if second_cpp.found()
     second_id = run_command(second_cpp, '--version', check: true).stdout().contains('clang') ? 'clang' : 'gcc'
     assert(second_id != cpp.get_id(), 'peer_compiler is Clang for a GCC build, and GCC for a Clang one')
     compilers += {second_id: second_cpp.version()}
     ccache = find_program('ccache', required: false)
-    second_command = (ccache.found() ? [ccache] : []) + [second_cpp, '-std=c++20', '-DNDEBUG', '-fPIC', '-w']
+    second_command = (ccache.found() ? [ccache] : []) + [second_cpp, '-std=c++23', '-DNDEBUG', '-fPIC', '-w']
     foreach folder : [
       xsimd_dep.get_variable(pkgconfig: 'includedir', cmake: 'xsimd_INCLUDE_DIRS', internal: 'includedir'),
       eigen_dep.get_variable(pkgconfig: 'prefix', default_value: '/usr') / 'include/eigen3',

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <bit>
+#include <utility>
 
 #include "core/direct.h"
 
@@ -94,7 +95,7 @@ template <Divergence kDivergence, class T>
 // the caller's own `out` can overlap an input.
 template <Divergence kDivergence, bool kSingle, class T>
 [[gnu::always_inline]] inline bool try_kernel(const gausskl_pairs& pairs, T* out, bool is_callers) {
-  if (out == nullptr) __builtin_unreachable();
+  if (out == nullptr) std::unreachable();
   if (!can_read<kSingle>(pairs, is_callers ? out : nullptr)) [[unlikely]]
     return false;
   const DirectKernel<T> kernel =

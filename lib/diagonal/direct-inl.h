@@ -119,7 +119,7 @@ class Direct {
   template <size_t kWidth, bool kConverts>
   static bool short_pair(const gausskl_pairs& pairs, T* out) {
     const size_t dim = kWidth <= 2 ? kWidth : pairs.dim;
-    if (dim > kWidth) __builtin_unreachable();
+    if (dim > kWidth) std::unreachable();
     auto doubt = splat<Bits<V>>(0);
     const V terms =
         first_terms<kConverts>(pairs, first_inputs<kWidth>(Arrays::row(pairs, 0), dim), dim, doubt);
@@ -227,7 +227,7 @@ class Direct {
       strand.whole = kWhole;
       strand.has_last = true;
       strand.repeated = (kWhole + 1) * N - dim;
-      if (strand.repeated >= N) __builtin_unreachable();
+      if (strand.repeated >= N) std::unreachable();
     }
     // Only the usual cases repay the size of unrolled code.
     constexpr bool kIsRare = std::is_same_v<Tier, Exact> && kLeastRough != SIZE_MAX;

@@ -118,7 +118,7 @@ HWY_NOINLINE void row_loop(const Runs& runs, const Strand& given, Hoisted<T> hoi
                            T* HWY_RESTRICT sums, T* HWY_RESTRICT products) {
   const Strand strand{kLanes<T> * sizeof(S), given.whole, given.has_last, given.last,
                       std::min(given.repeated, kLanes<T>)};
-  if (Tier::kLogarithms != 0 && strand.whole < kBlockVectors) __builtin_unreachable();
+  if (Tier::kLogarithms != 0 && strand.whole < kBlockVectors) std::unreachable();
   const auto ahead = static_cast<ptrdiff_t>(runs.ahead);
   using Near = typename Shortcut<Tier, S>::Type;
   bool is_near = starts_with_shortcut<Tier, kSharing, S>(runs, hoisted);

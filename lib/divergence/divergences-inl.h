@@ -37,7 +37,7 @@ HWY_INLINE auto with_divergence(Divergence divergence, Body body) {
     case Divergence::kSymmetricKl:
       return body(SymmetricKl());
   }
-  __builtin_unreachable();
+  std::unreachable();
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

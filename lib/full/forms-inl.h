@@ -280,7 +280,7 @@ HWY_INLINE auto with_matrix_form(int32_t form, Body body) {
     case FormKind::kCholesky:
       return body(CholeskyForm());
   }
-  HWY_UNREACHABLE;
+  std::unreachable();
 }
 
 template <class V>

@@ -158,9 +158,8 @@ class SharedMeans {
 
   [[nodiscard]] HWY_INLINE bool meets_means(Input spread) const {
     return with_divergence(job_->pairs.divergence, [&]<class Policy>(Policy) {
-      return std::ranges::count(Policy::kDirections,
-                                spread == kSpreadQ ? Direction::kForward : Direction::kBackward) !=
-             0;
+      return std::ranges::contains(Policy::kDirections,
+                                   spread == kSpreadQ ? Direction::kForward : Direction::kBackward);
     });
   }
 

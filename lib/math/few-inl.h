@@ -29,7 +29,7 @@ HWY_INLINE auto with_width(size_t count, Body body) {
   if constexpr (kMost * sizeof(T) > 16) {
     if (count <= kMost / 2) return with_width<T, kMost / 2>(count, body);
   }
-  if (count > kMost) __builtin_unreachable();
+  if (count > kMost) std::unreachable();
   return body(std::integral_constant<size_t, kMost>());
 }
 

@@ -9,6 +9,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 #include <algorithm>
+#include <utility>
 
 #include "core/batch.h"
 #include "core/buffer.h"

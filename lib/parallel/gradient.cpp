@@ -223,9 +223,9 @@ template <class T>
 template <class T>
 Report gradient(const GradientJob& job, const Reductions& reductions,
                 const gausskl_options& options) {
-  return std::ranges::count(reductions, Reduction::kByStrides) == 0
-             ? by_parts<T>(job, reductions, options)
-             : with_strided_sums<T>(job, reductions, options);
+  return std::ranges::contains(reductions, Reduction::kByStrides)
+             ? with_strided_sums<T>(job, reductions, options)
+             : by_parts<T>(job, reductions, options);
 }
 
 template Report gradient<float>(const GradientJob&, const Reductions&, const gausskl_options&);

@@ -94,7 +94,7 @@ TEST_CASE("the edges of asymmetry and singularity are the contract's") {
           GAUSSKL_NOT_POSITIVE_DEFINITE);
   }
   CHECK(std::string(against_standard(GAUSSKL_CHOLESKY, {1, 1, 0, 1}).status.message())
-            .find("upper_cholesky") != std::string::npos);
+            .contains("upper_cholesky"));
 }
 
 TEST_CASE_TEMPLATE("padding is counted and explained, among pairs of every other kind", T, float,

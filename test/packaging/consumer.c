@@ -1,4 +1,4 @@
-/* A C99 program outside the checkout. */
+/* A program outside the checkout, built as C99 and as C23. */
 #include <gausskl/gausskl.h>
 
 int main(void) {

@@ -318,7 +318,7 @@ HWY_INLINE auto with_method(Pairing pairing, Body body) {
     case Pairing::kMixed:
       break;
   }
-  HWY_UNREACHABLE;
+  std::unreachable();
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE::small
