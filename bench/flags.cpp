@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
+#include <print>
 #include <sstream>
 #include <stdexcept>
 

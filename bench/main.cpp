@@ -4,7 +4,7 @@
 #include <gausskl/gausskl.hpp>
 
 #include <algorithm>
-#include <cstdio>
+#include <print>
 #include <stdexcept>
 
 #include "api/direct.h"

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <fstream>
 #include <map>
+#include <print>
 
 #include "trial.h"
 
@@ -33,16 +34,14 @@ std::map<std::string, std::string> machine() {
           {"libraries", BENCH_LIBRARIES}};
 }
 
-std::string formatted(const char* format, double value) {
-  char text[32];
-  std::snprintf(text, sizeof text, format, value);
-  return text;
+std::string duration(double seconds) {
+  if (seconds < 1e-6) return std::format("{:.1f} ns", seconds * 1e9);
+  if (seconds < 1e-3) return std::format("{:.2f} us", seconds * 1e6);
+  return std::format("{:.2f} ms", seconds * 1e3);
 }
 
-std::string duration(double seconds) {
-  if (seconds < 1e-6) return formatted("%.1f ns", seconds * 1e9);
-  if (seconds < 1e-3) return formatted("%.2f us", seconds * 1e6);
-  return formatted("%.2f ms", seconds * 1e3);
+void print_row(int name_width, std::string_view name, const auto&... cells) {
+  std::println("{:{}} {:>10} {:>7} {:>7} {:>8} {:>8} {:>8} {:>10}  {}", name, name_width, cells...);
 }
 
 }  // namespace
@@ -52,13 +51,13 @@ void describe_machine() {
 }
 
 bool Table::ReportContext(const Context& /*context*/) {
-  for (const auto& [key, value] : machine()) std::printf("%-10s %s\n", key.c_str(), value.c_str());
-  std::printf(
+  for (const auto& [key, value] : machine()) std::println("{:10} {}", key, value);
+  std::print(
       "\nTimes are medians of interleaved samples. Errors are the worst relative ones.\n"
-      "memory is GB/s as a share of this machine's main memory, so over 100%% is cache.\n"
+      "memory is GB/s as a share of this machine's main memory, so over 100% is cache.\n"
       "slowdown is the time over gausskl's own on clean data of the same shape.\n\n");
-  std::printf("%-*s %10s %7s %7s %8s %8s %8s %10s  %s\n", name_width_, "workload", "time", "GB/s",
-              "memory", "slowdown", "speedup", "error", "peer error", "fastest peer");
+  print_row(name_width_, "workload", "time", "GB/s", "memory", "slowdown", "speedup", "error",
+            "peer error", "fastest peer");
   return true;
 }
 
@@ -66,30 +65,29 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
   for (const Run& run : runs) {
     if (run.run_type != Run::RT_Iteration && run.aggregate_name != "median") continue;
     if (!run.counters.contains("seconds:gausskl")) continue;
-    std::printf("%-*s ", name_width_, run.run_name.function_name.c_str());
-    const auto cell = [&](const std::string& key, const char* format, double scale = 1) {
-      return run.counters.contains(key) ? formatted(format, scale * run.counters.at(key)) : "-";
+    const auto cell = [&](const std::string& key, std::format_string<double> format,
+                          double scale = 1) {
+      return run.counters.contains(key) ? std::format(format, scale * run.counters.at(key)) : "-";
     };
     const double ours = run.counters.at("seconds:gausskl");
-    std::printf("%10s %7.1f %7s %8s %8s %8s %10s  %s\n", duration(ours).c_str(),
-                run.counters.at("GB/s").value, cell("bandwidth_share", "%.0f%%", 100).c_str(),
-                cell("slowdown", "%.2fx").c_str(), cell("speedup", "%.2fx").c_str(),
-                cell("error:gausskl", "%.0e").c_str(),
-                cell("error:" + run.report_label, "%.0e").c_str(), run.report_label.c_str());
+    print_row(name_width_, run.run_name.function_name, duration(ours), cell("GB/s", "{:.1f}"),
+              cell("bandwidth_share", "{:.0f}%", 100), cell("slowdown", "{:.2f}x"),
+              cell("speedup", "{:.2f}x"), cell("error:gausskl", "{:.0e}"),
+              cell("error:" + run.report_label, "{:.0e}"), run.report_label);
     for (const std::string name : {"gausskl", kOneThread}) {
       if (!run.counters.contains("mean:" + name)) continue;
-      std::printf("    %s, with the cost of reading the clock:", name.c_str());
+      std::print("    {}, with the cost of reading the clock:", name);
       for (const char* statistic : {"mean", "p50", "p99", "p99.9"}) {
         const double seconds = run.counters.at(std::string(statistic).append(":").append(name));
-        std::printf("  %s %s", statistic, duration(seconds).c_str());
+        std::print("  {} {}", statistic, duration(seconds));
       }
-      std::printf("\n");
+      std::println();
     }
     for (const auto& [key, seconds] : run.counters) {
       const std::string name = key.substr(key.find(':') + 1);
       if (!every_peer_ || !key.starts_with("seconds:") || name == "gausskl") continue;
-      std::printf("    %-*s %10s %32.2fx %19s\n", name_width_ - 4, name.c_str(),
-                  duration(seconds).c_str(), seconds / ours, cell("error:" + name, "%.0e").c_str());
+      std::println("    {:{}} {:>10} {:32.2f}x {:>19}", name, name_width_ - 4, duration(seconds),
+                   seconds / ours, cell("error:" + name, "{:.0e}"));
     }
   }
   std::fflush(stdout);

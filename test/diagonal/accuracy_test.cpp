@@ -1,7 +1,3 @@
-// GCC 12 mistakes the undefined vectors in its own AVX-512 intrinsics for a fault.
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #include <xsimd/xsimd.hpp>
 
 #include "support/checks.h"
