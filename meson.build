@@ -10,8 +10,8 @@ project(
 
 cpp = meson.get_compiler('cpp')
 # conda-forge's cross compilers are a release behind.
-oldest = cpp.get_id() == 'gcc' ? (meson.is_cross_build() ? '15' : '16') : '22'
-if cpp.version().version_compare('<' + oldest)
+oldest = {'gcc': meson.is_cross_build() ? '15' : '16', 'clang': '22'}
+if cpp.version().version_compare('<' + oldest.get(cpp.get_id(), '0'))
   error('gausskl is built by GCC 16 or Clang 22, or a later one. This is', cpp.get_id(), cpp.version())
 endif
 public_includes = include_directories('include')
