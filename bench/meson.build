@@ -1,4 +1,4 @@
-benchmark_dep = dependency('benchmark', version: '>=1.9', required: extras['bench'], include_type: 'system')
+benchmark_dep = dependency('benchmark', version: '>=1.7', required: extras['bench'], include_type: 'system')
 if not (benchmark_dep.found() and xsimd_dep.found() and eigen_dep.found())
   assert(not extras['bench'].enabled(), 'gausskl-bench needs Eigen')
   subdir_done()
