@@ -4,6 +4,7 @@
 #include <gausskl/gausskl.hpp>
 
 #include <algorithm>
+#include <cstdio>
 #include <print>
 #include <stdexcept>
 
@@ -133,7 +134,7 @@ int main(int argc, char** argv) {
   try {
     return gausskl::bench::run({argv, argv + argc});
   } catch (const std::exception& error) {
-    std::println(stderr, "gausskl-bench: {}", error.what());
+    std::fprintf(stderr, "gausskl-bench: %s\n", error.what());  // std::println may throw
     return 2;
   }
 }

@@ -98,6 +98,8 @@ HWY_INLINE TwiceKl<typename G::V> spreads_part(G g, T* p, T* q, T* source) {
 // For sides that each have their own factor. It leaves both factors whole.
 template <class G, class T>
 HWY_INLINE Comparison<typename G::V> compare_apart(G g, T* p, T* q) {
+  // Otherwise GCC keeps a path on which the solve finds it null.
+  [[assume(q != nullptr)]];
   subtract_pivots(g, p, q);
   whiten_columns(g, q, p, kLower, false, q);
   const auto one = splat<typename G::V>(1);

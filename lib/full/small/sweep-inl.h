@@ -55,6 +55,7 @@ class Sweep {
 
  private:
   static constexpr bool kSolves = Steps::kBase != Kind::kDiagonal;
+  static constexpr bool kOtherHasTriangle = Steps::kOther != Kind::kDiagonal;
   static constexpr bool kEliminates =
       Steps::kBase == Kind::kSymmetric || Steps::kOther == Kind::kSymmetric;
 
@@ -87,11 +88,13 @@ class Sweep {
           };
           entry = steps_.update(
               entry, (kFirst > 0 && k < kFirst ? of_head : left)[k],
-              {above(latest.base, sides_.base()), above(latest.other, sides_.other())});
+              {kSolves ? above(latest.base, sides_.base()) : splat<V>(0),
+               kOtherHasTriangle ? above(latest.other, sides_.other()) : splat<V>(0)});
         });
       };
       const auto start = [&](size_t j) GAUSSKL_INLINE {
-        return steps_.start({sides_.base().lower(top, j), sides_.other().lower(top, j)});
+        return steps_.start({kSolves ? sides_.base().lower(top, j) : splat<V>(0),
+                             kOtherHasTriangle ? sides_.other().lower(top, j) : splat<V>(0)});
       };
       // Later entries sum their first run of terms by itself.
       const auto end_run = [&](size_t from) GAUSSKL_INLINE {
@@ -119,7 +122,7 @@ class Sweep {
             {L::below_diagonal(entry.base, top, k), L::below_diagonal(entry.other, top, k)}, k,
             left[k], row_sum);
         if constexpr (kSolves) sides_.base().lower(top, k) = latest.base;
-        if constexpr (kSolves ? Steps::kOther != Kind::kDiagonal : kEliminates)
+        if constexpr (kSolves ? kOtherHasTriangle : kEliminates)
           sides_.other().lower(top, k) = latest.other;
         subtract(k, k + 1);
         if (kHasRuns && k + 1 == kLongestRun) end_run(k + 1);
