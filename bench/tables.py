@@ -294,8 +294,8 @@ def main() -> None:
     if arguments.match.search("named"):
         show("named", measure_named(bench, arguments.report))
     for table in tables():
-        runs_here = "--isa=avx2" not in table.flags or bench.best_isa.startswith("avx")
-        if runs_here and arguments.match.search(table.name):
+        is_distinct = "--isa=avx2" not in table.flags or bench.best_isa == "avx512"
+        if is_distinct and arguments.match.search(table.name):
             show(table.name, measure(bench, table))
 
 
