@@ -46,6 +46,7 @@ struct Demand {
   bool for_values = true;        // only those loops hoist, follow lists and read half precision
   bool by_columns = false;       // every array must be evenly spaced, with a vector's worth of rows
   bool has_fixed_shape = false;  // whether the tile must not depend on the layouts
+  bool rows_start_slowly = false;  // whether the exact loop has much to set up for each
   bool past_cache = false;
 };
 
@@ -102,6 +103,11 @@ inline bool is_ragged(const Demand& demand) {
   return demand.length % demand.lanes != 0 && demand.length < 6 * demand.lanes;
 }
 
+// Whether plain rows are summed faster as one run than one by one.
+inline bool is_short(const Demand& demand) {
+  return is_ragged(demand) || demand.length <= (demand.rows_start_slowly ? 12 : 3) * demand.lanes;
+}
+
 // Short rows run as one, unless copying them together would cost more than it saves.
 inline Walk choose_walk(const Demand& demand, const Survey& survey) {
   if (demand.by_columns) return Walk::kColumns;
@@ -109,10 +115,13 @@ inline Walk choose_walk(const Demand& demand, const Survey& survey) {
   if (demand.length < demand.lanes || (survey.all_plain && !demand.sums_rows)) return Walk::kFlat;
   if (!demand.for_values && !survey.any_spaced && demand.length < 16 * demand.lanes)
     return Walk::kFlat;
+  if (survey.all_plain && is_short(demand)) return Walk::kFlat;
+  if (demand.rows_start_slowly && !survey.any_spaced && demand.length <= 6 * demand.lanes)
+    return Walk::kFlat;
   if (is_ragged(demand))
     return survey.any_spaced && demand.length > 2 * demand.lanes ? Walk::kRows : Walk::kFlat;
   if (survey.any_spaced || demand.length > 3 * demand.lanes) return Walk::kRows;
-  return survey.all_plain || demand.rows > 64 ? Walk::kFlat : Walk::kRows;
+  return demand.rows > 64 ? Walk::kFlat : Walk::kRows;
 }
 
 inline bool is_readable(const Rows& array, const Demand& demand, const Plan& plan) {
@@ -186,10 +195,10 @@ inline void choose_tile(const Demand& demand, size_t element_bytes, size_t tiles
       demand.for_values && survey.all_halves && !pairs.p.in_double && conversions + hoisted == 0 &&
       demand.rows * demand.length >= demand.lanes && (survey.all_plain || plan.walk == Walk::kRows);
   plan.storage = reads_halves ? pairs.p.mean.type : computed;
-  plan.is_one_run = plan.walk == Walk::kFlat ||
-                    (plan.walk == Walk::kRows && survey.all_plain && conversions + hoisted == 0 &&
-                     (is_ragged(demand) || demand.length <= 3 * demand.lanes ||
-                      (plan.storage != computed && demand.length <= 16 * demand.lanes)));
+  plan.is_one_run =
+      plan.walk == Walk::kFlat ||
+      (plan.walk == Walk::kRows && survey.all_plain && conversions + hoisted == 0 &&
+       (is_short(demand) || (plan.storage != computed && demand.length <= 16 * demand.lanes)));
   plan.prefetches = demand.past_cache && !survey.any_spaced;
 
   // An input that the loops do not read as the computed type has a tile for when one is doubted.

@@ -11,6 +11,7 @@
 #include "diagonal/loops-inl.h"
 #include "diagonal/mend-inl.h"
 #include "diagonal/tiles-inl.h"
+#include "divergence/rough_kl-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gausskl::impl::HWY_NAMESPACE {
@@ -25,8 +26,11 @@ HWY_INLINE Demand demand_for(const Pairs& pairs, size_t rows, size_t length, boo
                 .past_cache = is_past_cache(pairs)};
   with_divergence(pairs.divergence, [&]<class D>(D) GAUSSKL_INLINE {
     demand.weight_is_of_q = D::kWeightIsOfQ;
-    demand.has_row_tier = sums_rows && length >= least_rough_length_of<D, T>(
-                                                     form_info(pairs.common_form()).logarithmic);
+    const bool logarithmic = form_info(pairs.common_form()).logarithmic;
+    demand.has_row_tier = sums_rows && length >= least_rough_length_of<D, T>(logarithmic);
+    const bool has_polynomials = logarithmic || HasRoughTier<D>;
+    demand.rows_start_slowly = kHasFewRegisters && sums_rows && has_polynomials &&
+                               !(pairs.p.spread.is_fixed() && pairs.q.spread.is_fixed());
   });
   return demand;
 }

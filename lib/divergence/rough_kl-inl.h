@@ -96,11 +96,14 @@ constexpr bool has_rough_kl(bool logarithmic) {
   return !logarithmic || kExpSteps<T> != 0;
 }
 
+// Then a loop with polynomials spills its constants, and pays for that at the start of each row.
+inline constexpr bool kHasFewRegisters = HWY_REGISTERS < 32;
+
 // On shorter rows it gains nothing, and for a plain form its bound does not hold.
 template <class T>
 constexpr size_t least_rough_length(bool logarithmic) {
-  return has_rough_kl<T>(logarithmic) ? std::max<size_t>((logarithmic ? 3 : 4) * kLanes<T>, 24)
-                                      : SIZE_MAX;
+  const size_t vectors = !logarithmic ? 4 : kHasFewRegisters ? 8 : 3;
+  return has_rough_kl<T>(logarithmic) ? std::max<size_t>(vectors * kLanes<T>, 24) : SIZE_MAX;
 }
 
 }  // namespace gausskl::impl::HWY_NAMESPACE

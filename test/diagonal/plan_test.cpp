@@ -44,6 +44,15 @@ TEST_CASE("plan: plain arrays are read in place, short rows as one run and long 
   CHECK(plan_sums(plain_pairs(8, GAUSSKL_VARIANCE, GAUSSKL_BFLOAT16)).storage == GAUSSKL_BFLOAT16);
 }
 
+TEST_CASE("plan: where rows start slowly, longer plain ones run as one") {
+  for (const auto& [dim, walk] : {std::pair{192U, Walk::kFlat}, {193U, Walk::kRows}}) {
+    const Pairs pairs = plain_pairs(dim);
+    Demand demand = sums(pairs);
+    demand.rows_start_slowly = true;
+    CHECK(plan_tiles(pairs, demand).walk == walk);
+  }
+}
+
 TEST_CASE("plan: what rows share is staged once, and hoisted where that pays") {
   Pairs pairs = plain_pairs(12, GAUSSKL_LOG_STDDEV);
   pairs.q.fix_at(0);
@@ -93,6 +102,7 @@ TEST_CASE("plan: every tile that the runner may take fits its arena") {
     demand.for_values = for_values;
     demand.sums_rows = sums_rows;
     demand.has_row_tier = sums_rows && dim >= 48 && flip();
+    demand.rows_start_slowly = flip();
     demand.by_columns = !sums_rows && flip();
     demand.own_tiles = sums_rows ? 1 : for_values ? 2 : 7;
     demand.tiles_per_conversion = for_values ? 1 : 2;
