@@ -50,7 +50,7 @@ CASES = [
 
 def loops_for(case: Case) -> dict[str, Loop]:
     sharing = 1 if case.standard else 0
-    ours = rf"\S*DiagonalForm<{case.form},.*Sharing\){sharing}, float, float, true>"
+    ours = rf"\S*DiagonalForm<{case.form},.*Sharing\){sharing}, float, float, \S*RunReader<"
     formula = "Standard" if case.standard else "Paired"
     peer = rf"sum_each_row<.*Spread\){case.spread}>::{formula}, float>"
     rough = Loop(OURS.format("rough"), rf"row_loop<\S*RoughKl<{ours}", 16, True)
