@@ -62,7 +62,10 @@ HWY_INLINE void multiply(const Lane* queries, const Lane* items, size_t block_si
   each_sum([&](size_t r, size_t c) GAUSSKL_INLINE { sums[r][c] = Product::zero(); });
   loop<false>(0, rows * N, N, [&](size_t i) GAUSSKL_INLINE {
     each_sum([&](size_t r, size_t c) GAUSSKL_INLINE {
-      Product::add(sums[r][c], hn::Set(d, queries[i + r]), hn::Load(d, items + c * block_size + i));
+      const Lane* item = items + c * block_size + i;
+      // With all 16 registers taken, GCC spills a sum. So each query reads the third block again.
+      if (HWY_TARGET == HWY_AVX2 && c == 2) asm volatile("" : "+r"(item));
+      Product::add(sums[r][c], hn::Set(d, queries[i + r]), hn::Load(d, item));
     });
   });
   each_sum([&](size_t r, size_t c) GAUSSKL_INLINE { done(r, c, Product::value(sums[r][c])); });
